@@ -1,0 +1,1 @@
+"""Times one TensorFlow against another."""

@@ -1,16 +1,63 @@
 """Options that several commands share, so that they read and behave alike."""
 
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 import click
+from click.core import ParameterSource
+
+from tfsmith.cli import values
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_PYTHON = "An interpreter, an environment's folder or a version."
+_ACTIVE = "Default: the active environment."
+_TF = "A TensorFlow release, which is installed in the cache."
+_SEVERAL = "Repeat it for several."
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object on standard output."
 )
 python_option = click.option(
     "--python",
+    type=values.PATH_TEXT,
     metavar="P",
     envvar="TFSMITH_PYTHON",
-    help="An interpreter, an environment's folder or a version. Default: the active environment.",
+    help=f"{_PYTHON} {_ACTIVE}",
 )
-tf_option = click.option(
-    "--tf", metavar="VERSION", help="Use this TensorFlow release, provisioned in the cache."
+tf_option = click.option("--tf", type=values.RELEASE, metavar="VERSION", help=_TF)
+# TFSMITH_PYTHON is not read here, as it counts only when neither this nor --tf is given.
+pythons_option = click.option(
+    "--python",
+    "pythons",
+    multiple=True,
+    type=values.PATH_TEXT,
+    metavar="P",
+    help=f"{_PYTHON} {_SEVERAL} {_ACTIVE}",
 )
+releases_option = click.option(
+    "--tf",
+    "releases",
+    multiple=True,
+    type=values.RELEASE,
+    metavar="VERSION",
+    help=f"{_TF} {_SEVERAL}",
+)
+ops_option = click.option(
+    "--ops",
+    multiple=True,
+    type=values.PATH,
+    metavar="PATH",
+    help=f"An op library, op sources, or a folder or project of either. {_SEVERAL}",
+)
+
+
+def output_option(metavar: str, help: str, **details: Any) -> Callable[[F], F]:
+    """Return `-o`, whose value is a Path. `metavar` is DIR, FILE or, if it can be either, PATH."""
+    kind = values.FOLDER if metavar == "DIR" else values.PATH
+    return click.option("-o", "--output", type=kind, metavar=metavar, help=help, **details)
+
+
+def typed(name: str) -> bool:
+    """Return whether an option was given on the command line itself."""
+    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE

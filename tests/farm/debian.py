@@ -11,19 +11,16 @@ from tfsmith.source.debian import mirrors
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
-def programs(suite, package):
-    """Return a folder of commands, one for each program of a package, whatever the host's glibc."""
+def programs(suite, package, paths):
+    """Return a folder of commands for these programs, which run whatever the host's glibc."""
 
     def make(folder):
         with tempfile.TemporaryDirectory() as state:
             for deb in _download(suite, package, Path(state)):
                 process.run(["dpkg-deb", "--extract", deb, folder / "root"]).check(deb.name)
-                if deb.name.startswith(f"{package}_"):
-                    process.run(["dpkg-deb", "--extract", deb, f"{state}/own"]).check(deb.name)
-            own = [path.relative_to(f"{state}/own") for path in Path(state).glob("own/usr/*bin/*")]
-        _write_commands(folder, own)
+        _write_commands(folder, paths)
 
-    return cache.obtain("farm", f"{package}-{suite}", make) / "bin"
+    return cache.obtain("farm", f"{package}-{suite}-{cache.key(paths)[:8]}", make) / "bin"
 
 
 def _download(suite, package, state):
@@ -64,11 +61,11 @@ def _download(suite, package, state):
     return sorted(state.glob("archives/*.deb"))
 
 
-def _write_commands(folder, own):
+def _write_commands(folder, paths):
     """The libraries go on the loader's command line, so that children do not inherit them."""
     loader = next(folder.glob("root/usr/lib/*-linux-gnu*/ld-linux*"))
     (folder / "bin").mkdir()
-    for program in own:
+    for program in map(Path, paths):
         argv = [loader, "--library-path", loader.parent, folder / "root" / program]
         command = folder / "bin" / program.name
         command.write_text(f'#!/bin/sh\nexec {shlex.join(map(os.fspath, argv))} "$@"\n')

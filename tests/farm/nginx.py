@@ -59,6 +59,7 @@ def webdav(folder, *, user=None, password=None, token=None):
     """Serve `folder/store`, to anyone, to a user with a password, or to the bearer of a token."""
     folder = Path(folder).resolve()
     (folder / "store").mkdir(parents=True, exist_ok=True)
+    (folder / "access.log").write_text("")
     port = daemons.free_port()
     config = CONFIG.format(
         temporary=" ".join(f"{kind}_temp_path {kind};" for kind in TEMPORARY),
@@ -67,7 +68,7 @@ def webdav(folder, *, user=None, password=None, token=None):
     )
     (folder / "nginx.conf").write_text(config)
     # conda-forge's build has no WebDAV.
-    nginx = debian.programs("stable", "nginx") / "nginx"
+    nginx = debian.programs("stable", "nginx", ["usr/sbin/nginx"]) / "nginx"
     argv = [nginx, "-p", f"{folder}/", "-c", "nginx.conf", "-e", "stderr"]
     with daemons.running(argv, folder / "nginx.log", lambda: daemons.listens(port)) as daemon:
         yield WebDav(f"http://{daemons.HOST}:{port}", folder, daemon.stop)

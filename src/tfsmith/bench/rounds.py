@@ -1,0 +1,163 @@
+"""Times one workload: checks each contender, warms it up, then has them take turns."""
+
+import math
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from tfsmith import progress
+from tfsmith.bench import checks, noise
+from tfsmith.bench.answers import Prepared, Started, Turn
+from tfsmith.bench.children import Child
+from tfsmith.bench.report import Result, Timing
+from tfsmith.bench.request import Request
+from tfsmith.bench.workloads import Workload
+from tfsmith.problems import Diagnosis, diagnose
+
+TURN_SECONDS = 0.1
+WARM_SECONDS = 0.3
+LONG_SECONDS = 10
+"""A first run that took this long has warmed up all there is."""
+AIM_SECONDS = 15
+RUNS = range(10, 31)
+BUSY = 0.2
+
+
+@dataclass
+class Contender:
+    """A running child, what it said of itself, and its first run of each workload so far."""
+
+    child: Child
+    started: Started
+    traced: bool
+    prepared: list[Prepared] = field(default_factory=list)
+
+
+def planned_runs(round_seconds: float, contenders: int) -> int:
+    """Return the number of rounds. It is fixed beforehand, as stopping on a good streak cheats."""
+    wanted = min(max(int(AIM_SECONDS / round_seconds), RUNS[0]), RUNS[-1])
+    return math.ceil(wanted / contenders) * contenders
+
+
+def race(
+    work: Workload, contenders: Sequence[Contender], request: Request, scratch: Path
+) -> tuple[Result, list[Diagnosis]]:
+    """Return a workload's timings, and warnings. Raises TfsmithError if any check fails."""
+    with progress.step(f"Check and warm up {work.name}"):
+        kernels = [_prepare(work, one, contenders[0], request, scratch) for one in contenders]
+        errors, warnings = _first_errors(work, contenders)
+        for one in contenders if request.device == "gpu" and not work.op else ():
+            warnings += checks.left_on_cpu(one.child.name, one.prepared[-1].kernels)
+        paces = [_warm(work, one) for one in contenders]
+    runs = request.runs or planned_runs(sum(paces), len(contenders))
+    if (minutes := runs * sum(paces) / 60) > 2:
+        progress.note(f"With --runs {runs}, {work.name} takes about {minutes:.0f} min.")
+
+    turns: list[list[Turn]] = [[] for _ in contenders]
+    with progress.step(f"Time {work.name}"):
+        before, start = _busy_seconds(), time.monotonic()
+        for round_ in range(runs):
+            for index in noise.order(round_, len(contenders)):
+                progress.update(f"run {round_ + 1} of {runs}", round_, runs)
+                turns[index].append(_turn(work, contenders[index], TURN_SECONDS))
+        others = _busy_seconds() - before - sum(turn.cpu_seconds for its in turns for turn in its)
+        share = others / (time.monotonic() - start) / (psutil.cpu_count() or 1)
+    if share > BUSY:
+        warnings.append(diagnose("bench-machine-busy", workload=work.name, share=f"{share:.0%}"))
+    for one in contenders:
+        one.child.ask("release", {}, dict, f"ending {work.name}")
+
+    timings = [
+        _timing(work, one.child.name, its, turns[0], ops, error)
+        for one, its, ops, error in zip(contenders, turns, kernels, errors, strict=True)
+    ]
+    result = Result(
+        workload=work.name,
+        title=work.title,
+        size=work.size,
+        batch=work.batch,
+        flops=work.flops,
+        runs=runs,
+        timings=tuple(timings),
+    )
+    return result, warnings
+
+
+def _prepare(
+    work: Workload, one: Contender, baseline: Contender, request: Request, scratch: Path
+) -> tuple[str, ...]:
+    """Have a contender make the work and run it once. Returns the ops that did it."""
+    name = one.child.name
+    progress.update(name)
+    order = {**work.order, "name": work.name, "device": f"/device:{request.device.upper()}:0"}
+    order["record"] = scratch / "outputs.npz"
+    first = one.child.ask("prepare", order, Prepared, f"preparing {work.name}")
+    one.prepared.append(first)
+    checks.same_inputs(name, work, first, baseline.prepared[-1])
+    ops = checks.work_done(name, work, first.kernels, request.device) if one.traced else ()
+    checks.result(name, work, first.error or 0, one.started.tf32)
+    return ops
+
+
+def _first_errors(
+    work: Workload, contenders: Sequence[Contender]
+) -> tuple[list[float | None], list[Diagnosis]]:
+    firsts = [one.prepared[-1] for one in contenders]
+    if work.op:
+        return [first.error for first in firsts], []
+    tf32 = any(one.started.tf32 for one in contenders)
+    skipped = checks.unsteady(firsts, tf32)
+    errors = [checks.outputs(one.child.name, one.prepared[-1], skipped, tf32) for one in contenders]
+    names = ", ".join(sorted(skipped))
+    return errors, [diagnose("bench-outputs-vary", outputs=names)] if skipped else []
+
+
+def _warm(work: Workload, one: Contender) -> float:
+    """Returns the seconds that a turn will take."""
+    seconds = one.prepared[-1].seconds
+    if seconds < LONG_SECONDS:
+        seconds = min(_turn(work, one, WARM_SECONDS).seconds)
+    return seconds * math.ceil(TURN_SECONDS / seconds)
+
+
+def _turn(work: Workload, one: Contender, seconds: float) -> Turn:
+    turn = one.child.ask("turn", {"seconds": seconds}, Turn, f"running {work.name}")
+    checks.result(one.child.name, work, turn.error, one.started.tf32)
+    return turn
+
+
+def _timing(
+    work: Workload,
+    name: str,
+    turns: list[Turn],
+    baseline: list[Turn],
+    kernels: tuple[str, ...],
+    error: float | None,
+) -> Timing:
+    # A turn's runs share its luck, so they count as one. The median drops the cold first one.
+    seconds, against = ([statistics.median(t.seconds) for t in its] for its in (turns, baseline))
+    median = statistics.median(seconds)
+    ratio, interval, verdict = noise.compare(against, seconds)
+    return Timing(
+        name=name,
+        seconds=tuple(seconds),
+        median=median,
+        spread=noise.spread(seconds),
+        gflops=work.flops / median / 1e9 if work.flops else None,
+        ratio=ratio,
+        interval=None if turns is baseline else interval,
+        verdict="baseline" if turns is baseline else verdict,
+        cores_used=sum(t.cpu_seconds for t in turns) / sum(sum(t.seconds) for t in turns),
+        kernels=kernels,
+        error=None if error is None else max(error, *(turn.error for turn in turns)),
+    )
+
+
+def _busy_seconds() -> float:
+    """Return the processor time that the whole machine has spent, or lost to its hypervisor."""
+    times = psutil.cpu_times()
+    return float(sum(getattr(times, kind, 0) for kind in ("user", "nice", "system", "steal")))

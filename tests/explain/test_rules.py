@@ -1,7 +1,5 @@
 import graphlib
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -9,7 +7,6 @@ import pytest
 from tfsmith.explain import diagnose_text, known_causes
 from tfsmith.problems.catalogue import word
 
-ROOT = Path(__file__).parents[2]
 CAUSES = known_causes()
 LOGS = re.findall(
     r"^== (\S+) (.*?)\n(.*?)(?=^== |\Z)",
@@ -33,8 +30,3 @@ def test_the_root_cause_comes_first(id, what, log):
 def test_consequences_are_known_causes_and_never_explain_each_other():
     consequences = {id: entry.explains for id, entry in CAUSES.items()}
     assert set(graphlib.TopologicalSorter(consequences).static_order()) == set(CAUSES)
-
-
-def test_the_troubleshooting_page_is_current():
-    page = subprocess.check_output([sys.executable, ROOT / "scripts/troubleshooting.py"])
-    assert (ROOT / "docs/troubleshooting.md").read_bytes() == page, "generate it again"

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 import msgspec
 
+from tfsmith.credentials import public
 from tfsmith.problems import TfsmithError, diagnose
 
 Argv = Sequence[str | os.PathLike[str]]
@@ -32,9 +33,10 @@ class Finished(msgspec.Struct, frozen=True):
 
     def error(self, what: str, log: Path | None = None) -> TfsmithError:
         """Return the error that says `what` failed, carrying the output for `explain`."""
-        tail = [line[:300] for line in self.output.splitlines() if line.strip()][-EVIDENCE_LINES:]
+        output = public(self.output)
+        tail = [line[:300] for line in output.splitlines() if line.strip()][-EVIDENCE_LINES:]
         failed = diagnose("command-failed", tail, what=what, status=self.status, log=log)
-        return TfsmithError(failed, log=self.output)
+        return TfsmithError(failed, log=output)
 
     def check(self, what: str) -> str:
         """Return the output. Raises TfsmithError if the child failed."""
@@ -75,18 +77,19 @@ def stream(
     env: Env | None = None,
     cwd: Path | None = None,
 ) -> Finished:
-    """Run a long job, passing on each line and appending all to `log`.
+    """Run a long job, passing on each line and appending all to `log`, less its credentials.
 
     The result holds only the last 4 MiB of the output.
     """
     with log.open("ab", buffering=0) as file:
-        file.write(f"$ {shlex.join(map(str, argv))}\n".encode(errors="replace"))
+        file.write(f"$ {shlex.join(public(str(word)) for word in argv)}\n".encode(errors="replace"))
         start = file.tell()
         with _child(argv, env, cwd, patient=True) as child:
             assert child.stdout
             while line := child.stdout.readline(MAX_LINE):
-                file.write(line)
-                on_line(line.decode(errors="replace").rstrip())
+                text = public(line.decode(errors="replace"))
+                file.write(text.encode())
+                on_line(text.rstrip())
             child.wait()
         start = max(start, file.tell() - LOG_TAIL)
     with log.open("rb") as written:

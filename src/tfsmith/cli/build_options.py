@@ -1,22 +1,25 @@
 """The options that `plan`, `build` and `test` share, resolved once into a request."""
 
-import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 import msgspec
-from click.core import ParameterSource
 
 from tfsmith import settings
-from tfsmith.cli.options import json_option
+from tfsmith.cli import values
+from tfsmith.cli.options import F, json_option, typed
+from tfsmith.cli.site_options import Header, Url, make_site
+from tfsmith.host import cpus
 from tfsmith.problems import TfsmithError
 from tfsmith.source.request import TARGETS, Patch, Request
 
+if TYPE_CHECKING:
+    from tfsmith.source.plan import Plan
+
 MAX_PATCH_BYTES = 32 << 20
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Defaults(msgspec.Struct, frozen=True, rename="kebab"):
@@ -38,6 +41,10 @@ class Defaults(msgspec.Struct, frozen=True, rename="kebab"):
     debug: bool | None = None
     debug_in: list[str] | None = None
     jobs: int | None = None
+    remote_cache: str | None = None
+    remote_executor: str | None = None
+    remote_upload: bool | None = None
+    distdir: list[str] | None = None
 
 
 class BuildCommand(click.Command):
@@ -60,10 +67,17 @@ def _option(*names: str, **details: Any) -> Callable[[F], F]:
 target_option = _option(
     "--target",
     default="wheel",
+    type=values.Text(lambda: TARGETS),
     metavar="T",
     help="wheel (default), clib, cclib, lite or a //label.",
 )
-_OPTIONS = (
+offline_option = click.option(
+    "--offline",
+    type=values.PATH,
+    metavar="BUNDLE",
+    help="Use no network: take the tools and dependencies from what --prefetch wrote.",
+)
+_SOURCE = (
     _option(
         "--from",
         "origin",
@@ -71,14 +85,40 @@ _OPTIONS = (
         default="upstream",
         help="debian needs no access to GitHub or Google's hosts.",
     ),
-    _option("--mirror", metavar="URL", help="A Debian mirror, or one that serves URL/github.com/."),
-    click.option("--ref", help="Build this branch, tag or commit."),
+    click.option("--ref", metavar="REF", help="Build this branch, tag or commit."),
     click.option("--sha256", metavar="HASH", help="The hash that the source archive must have."),
-    click.option("--patch", multiple=True, metavar="FILE", help="Apply this diff to a copy."),
-    _option("--python", metavar="P", help="An interpreter, an environment's folder or a version."),
+    click.option(
+        "--patch",
+        multiple=True,
+        type=values.PATH,
+        metavar="FILE",
+        help="Apply this diff to a copy.",
+    ),
+)
+_TOOLS = (
+    _option(
+        "--python",
+        type=values.PATH_TEXT,
+        metavar="P",
+        help="An interpreter, an environment's folder or a version. Default: the active"
+        " environment, if the release takes it.",
+    ),
     _option("--bazel", metavar="VERSION", help="Another Bazel that the release accepts."),
-    _option("--compiler", metavar="C", help="A gcc or clang, or one to provision, such as gcc=12."),
-    _option("--cpu", default="baseline", metavar="LEVEL", help="native, avx, avx2, avx512, ..."),
+    _option(
+        "--compiler",
+        type=values.PATH_TEXT,
+        metavar="C",
+        help="A gcc or clang, or one to provision, such as gcc=12.",
+    ),
+)
+_RESULT = (
+    _option(
+        "--cpu",
+        default="baseline",
+        type=values.Text(lambda: cpus.LEVELS),
+        metavar="LEVEL",
+        help="baseline (default), avx, avx2, avx512, native or a processor's name.",
+    ),
     _option("--mkl", is_flag=True, help="Short for --with mkl."),
     _option("--cuda/--no-cuda", default=False, help="Build for NVIDIA GPUs."),
     _option("--cuda-arch", multiple=True, metavar="X.Y", help="Default: the GPUs present."),
@@ -86,9 +126,48 @@ _OPTIONS = (
     _option("--without", "disable", multiple=True, metavar="FEATURE", help="Leave one out."),
     _option("--debug", is_flag=True, help="Give the folders of --debug-in symbols."),
     _option("--debug-in", multiple=True, metavar="FOLDER", help="Default: the runtime's core."),
-    _option("--jobs", "-j", type=click.IntRange(1), metavar="N", help="Default: what fits."),
-    json_option,
 )
+_SURROUNDINGS = (
+    _option("--jobs", "-j", type=click.IntRange(1), metavar="N", help="Default: what fits."),
+    _option(
+        "--remote-cache",
+        type=Url("http", "https", "grpc", "grpcs"),
+        metavar="URL",
+        help="Share compiled objects through this Bazel cache.",
+    ),
+    _option(
+        "--remote-executor",
+        type=Url("grpc", "grpcs"),
+        metavar="URL",
+        help="Compile on this Remote Execution service.",
+    ),
+    _option(
+        "--remote-header",
+        multiple=True,
+        type=Header(),
+        metavar="NAME=VALUE",
+        help="Send this to both. Put a token in TFSMITH_REMOTE_HEADER instead.",
+    ),
+    _option(
+        "--remote-upload/--no-remote-upload",
+        default=True,
+        help="Store what is compiled here in the remote cache (default), or only read it.",
+    ),
+    _option(
+        "--mirror",
+        type=Url("http", "https"),
+        metavar="URL",
+        help="Download from URL/HOST/PATH; with --from debian, a Debian mirror.",
+    ),
+    _option(
+        "--distdir",
+        multiple=True,
+        type=values.Location("dir", exists=True, file_okay=False),
+        metavar="DIR",
+        help="Take pinned archives from this folder, and do not download them.",
+    ),
+)
+_OPTIONS = (*_SOURCE, *_TOOLS, *_RESULT, *_SURROUNDINGS, json_option)
 
 
 def build_options(command: F) -> F:
@@ -103,8 +182,6 @@ def make_request(source: str, **options: Any) -> Request:
     sha256, mirror, target = options["sha256"], options["mirror"], options.get("target", "wheel")
     if sha256 and not re.fullmatch(r"[0-9a-fA-F]{64}", sha256):
         raise click.BadParameter("a SHA-256 has 64 hexadecimal digits", param_hint="--sha256")
-    if mirror and not re.match(r"https?://[^/]", mirror):
-        raise click.BadParameter("give an http:// or https:// address", param_hint="--mirror")
     cuda_arch, debug_in = _listed(options["cuda_arch"]), tuple(options["debug_in"])
     return Request(
         source=source,
@@ -113,7 +190,7 @@ def make_request(source: str, **options: Any) -> Request:
         ref=options["ref"],
         sha256=sha256 and sha256.lower(),
         mirror=mirror,
-        patches=tuple(_patch(Path(os.path.expanduser(name))) for name in options["patch"]),
+        patches=tuple(map(_patch, options["patch"])),
         python=options["python"],
         bazel=options["bazel"],
         compiler=options["compiler"],
@@ -127,17 +204,23 @@ def make_request(source: str, **options: Any) -> Request:
         jobs=options["jobs"],
         bazel_args=click.get_current_context().meta["bazel_args"],
         platform=options.get("platform"),
+        site=make_site(**options),
     )
 
 
-def typed(name: str) -> bool:
-    """Return whether an option was given on the command line itself."""
-    source = click.get_current_context().get_parameter_source(name)
-    return source is ParameterSource.COMMANDLINE
+def runnable(request: Request, bundle: Path | None) -> "Plan":
+    """Return the plan to run, from the network or from `--offline`."""
+    from tfsmith.source import prepare
+
+    if not bundle:
+        return prepare.plan_from_tree(request)
+    from tfsmith.source.bundles import offline
+
+    return offline.plan(bundle.absolute(), request)
 
 
-def _listed(values: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(word for value in values for word in re.split(r"[,;\s]+", value) if word)
+def _listed(given: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(word for value in given for word in re.split(r"[,;\s]+", value) if word)
 
 
 def _patch(file: Path) -> Patch:

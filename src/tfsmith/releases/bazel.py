@@ -28,12 +28,15 @@ class BazelFlags(msgspec.Struct, frozen=True):
     """What differs between Bazel versions on the command line.
 
     A bool says whether the flag of that name exists. `cquery_files` is `cquery --output=files`.
-    With `genfiles`, a genrule's outputs lie under bazel-genfiles instead of bazel-bin.
+    With `genfiles`, a genrule's outputs lie under bazel-genfiles instead of bazel-bin. `grpc` is
+    for grpc:// URLs, and each `disk_with_` says that the disk cache works beside that service.
+    With `rewrites_scheme`, a downloader config can send an https:// URL to an http:// mirror.
     """
 
     resource_templates: tuple[str, ...]
     strict_action_env: str | None
     no_symlinks: str
+    distdir: str | None
     repo_env: bool
     host_action_env: bool
     override_repository: bool
@@ -44,6 +47,15 @@ class BazelFlags(msgspec.Struct, frozen=True):
     per_file_copt: bool
     cquery_files: bool
     genfiles: bool
+    http_cache: bool
+    grpc: bool
+    remote_header: bool
+    disk_with_http: bool
+    disk_with_grpc: bool
+    disk_with_executor: bool
+    downloader_config: bool
+    rewrites_scheme: bool
+    disable_download: bool
 
     def resources(self, memory_mb: int, cpus: int) -> tuple[str, ...]:
         """Return the flags that tell Bazel how much memory and how many cores it has."""
@@ -85,6 +97,7 @@ def bazel_flags(version: str) -> BazelFlags:
         resource_templates=tuple(_row("bazel_resources", version)),
         strict_action_env=_row("bazel_strict_action_env", version) or None,
         no_symlinks=_row("bazel_no_symlinks", version),
+        distdir=_row("bazel_distdir", version) or None,
         **{flag: version in Range.parse(span) for flag, span in spans.items()},
     )
 

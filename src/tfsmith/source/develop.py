@@ -7,6 +7,7 @@ from tfsmith.host.pythons import Python
 from tfsmith.problems import TfsmithError
 from tfsmith.source import steps
 from tfsmith.source.plan import Plan
+from tfsmith.source.running import stages
 from tfsmith.toolchain import pythons, tensorflows
 
 
@@ -28,9 +29,10 @@ def check(plan: Plan, python: Python) -> None:
 def install(plan: Plan, wheel: Path, python: Python) -> int:
     """Install the wheel, link its Python files to the checkout's, and return how many."""
     with progress.step(f"Install it in {python.path}, linked to the checkout"):
-        pythons.install(python, [wheel, *tensorflows.caps(plan.release)])
+        index = pythons.only_from(plan.site.bundle and stages.here(f"{plan.site.bundle}/wheels"))
+        pythons.install(python, [wheel, *tensorflows.caps(plan.release)], *index)
         # A rebuilt wheel has the version of the one installed, which would count as current.
-        pythons.install(python, [wheel], "--force-reinstall", "--no-deps")
+        pythons.install(python, [wheel], "--force-reinstall", "--no-deps", *index)
         script = Path(__file__).with_name("develop_script.py")
         question = {"checkout": plan.source_tree}
         return process.ask(python.path, script, question, int, what="linking the checkout")

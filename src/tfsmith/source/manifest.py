@@ -5,12 +5,12 @@ from pathlib import Path
 import msgspec
 
 from tfsmith import cache, process
+from tfsmith.credentials import public
 from tfsmith.problems import TfsmithError
 from tfsmith.source import steps
 from tfsmith.source.plan import Plan
 from tfsmith.source.request import Request
 from tfsmith.source.running import stages
-from tfsmith.toolchain.downloads import public
 
 NAME = "tfsmith-manifest.json"
 VERSION = 1
@@ -40,18 +40,20 @@ class _Header(msgspec.Struct):
     version: int
 
 
+def pinned(plan: Plan) -> Request:
+    """Return the request that repeats a plan. An unpinned source gets the hash of what came."""
+    source = plan.provisions[0].steps[0] if plan.provisions[0].steps else None
+    if isinstance(source, steps.Download) and not source.sha256_url and not source.sha256:
+        return msgspec.structs.replace(plan.pinned, sha256=_hash(source))
+    return plan.pinned
+
+
 def describe(plan: Plan, outputs: dict[str, str]) -> Manifest:
     """Return the manifest of a plan that has run."""
-    inputs: dict[str, str] = {}
-    request = plan.pinned
-    for step in (step for stage in plan.provisions for step in stage.steps):
-        if isinstance(step, steps.Download):
-            file = Path(stages.here(step.path))
-            if sha256 := step.sha256 or (file.exists() and cache.digest(file)):
-                inputs[public(step.urls[0])] = sha256
-                # A source that had no known hash is pinned to what arrived.
-                if step == plan.provisions[0].steps[0] and not (step.sha256 or step.sha256_url):
-                    request = msgspec.structs.replace(request, sha256=sha256)
+    request = pinned(plan)
+    every = (step for stage in plan.provisions for step in stage.steps)
+    hashes = {public(s.urls[0]): _hash(s) for s in every if isinstance(s, steps.Download)}
+    inputs = {url: sha256 for url, sha256 in hashes.items() if sha256}
     flags = steps.fill(plan.bazel.loading + plan.bazel.building, {steps.CACHE: "$TFSMITH_CACHE"})
     return Manifest(
         version=VERSION,
@@ -60,12 +62,17 @@ def describe(plan: Plan, outputs: dict[str, str]) -> Manifest:
         system=plan.platform.system,
         machine=plan.platform.machine,
         commit=commit(plan),
-        request=msgspec.structs.replace(request, bazel_args=tuple(map(public, request.bazel_args))),
+        request=request,
         tools=dict(plan.tools),
-        flags=tuple(map(public, flags)),
+        flags=flags,
         inputs=inputs,
         outputs=outputs,
     )
+
+
+def _hash(step: steps.Download) -> str | None:
+    file = Path(stages.here(step.path))
+    return step.sha256 or (cache.digest(file) if file.exists() else None)
 
 
 def commit(plan: Plan) -> str | None:

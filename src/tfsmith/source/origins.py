@@ -7,13 +7,13 @@ from pathlib import Path
 import msgspec
 
 from tfsmith import cache, process, releases
+from tfsmith.credentials import public
 from tfsmith.problems import TfsmithError
 from tfsmith.releases import Release
 from tfsmith.source import debian
 from tfsmith.source.fetching import download, mirrored
 from tfsmith.source.request import Request
 from tfsmith.source.steps import CACHE, Run, Stage, Step, Unpack
-from tfsmith.toolchain.downloads import public
 
 UPSTREAM = "https://github.com/tensorflow/tensorflow"
 GIT_ENV = (("GIT_TERMINAL_PROMPT", "0"),)

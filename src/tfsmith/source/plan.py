@@ -5,7 +5,7 @@ import msgspec
 from tfsmith.host.platforms import Platform
 from tfsmith.problems import Diagnosis
 from tfsmith.releases import Release
-from tfsmith.source.request import Request
+from tfsmith.source.request import Request, Site
 from tfsmith.source.steps import Run, Stage, Variables
 
 
@@ -32,7 +32,11 @@ class Needs(msgspec.Struct, frozen=True):
 
 
 class Bazel(msgspec.Struct, frozen=True):
-    """How to call Bazel in the prepared tree. `loading` are the flags that `query` takes too."""
+    """How to call Bazel in the prepared tree. `loading` are the flags that `query` takes too.
+
+    No step holds a credential: `secret` has such flags whole, and `mirror` the mirror's password.
+    `downloads` is Bazel's cache of them, if it has one.
+    """
 
     start: tuple[str, ...]
     loading: tuple[str, ...]
@@ -42,6 +46,9 @@ class Bazel(msgspec.Struct, frozen=True):
     log: str
     env: Variables
     unset: tuple[str, ...]
+    downloads: str | None = None
+    secret: tuple[str, ...] = ()
+    mirror: str | None = None
 
     def command(self, verb: str, *arguments: str) -> Run:
         """Return the step that runs one Bazel command."""
@@ -58,6 +65,7 @@ class Plan(msgspec.Struct, frozen=True):
     """
 
     pinned: Request
+    site: Site
     release: Release
     platform: Platform
     choices: tuple[Choice, ...]
@@ -72,6 +80,7 @@ class Plan(msgspec.Struct, frozen=True):
     preparations: tuple[Stage, ...]
     building: tuple[Stage, ...]
     product: str
+    targets: tuple[str, ...]
 
     @property
     def stages(self) -> tuple[Stage, ...]:

@@ -25,7 +25,11 @@ def plan(request: Request) -> Plan:
 
 def plan_from_tree(request: Request) -> Plan:
     """Return the plan to run. A tag is fetched once the table allows it; then its tree wins."""
-    origin = origins.locate(request)
+    return plan_from(origins.locate(request))
+
+
+def plan_from(origin: Origin) -> Plan:
+    """Return the plan to run, for a source that has been located."""
     if origin.release and origin.stage and not cache.ready(*str(origin.stage.entry).split("/")):
         _runnable(_plan(origin, origin.release))
     return _runnable(_plan(origin, None))
@@ -43,9 +47,10 @@ def _plan(origin: Origin, release: releases.Release | None) -> Plan:
     if release:
         recipe = releases.recipe(release, platform.system)
     else:
-        from tfsmith.source.running import stages  # planning a tag needs none of it
+        from tfsmith.source.running import distdirs, stages  # planning a tag needs none of it
 
         if origin.stage:
+            distdirs.adopt([origin.stage], request.site.distdirs)
             origin = _inside(origin, stages.provide(origin.stage))
         tree = Path(stages.here(origin.tree))
         recipe = releases.read_tree(tree, platform.system)

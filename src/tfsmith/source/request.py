@@ -14,6 +14,36 @@ class Patch(msgspec.Struct, frozen=True):
     text: str
 
 
+class Site(msgspec.Struct, frozen=True):
+    """What a machine's surroundings offer a build. It changes no result, so nothing stores it.
+
+    `bundle` is the folder of an unpacked bundle, and `vendored` its repositories. `prefetching`
+    says that the build is only analysed, in a folder of its own, to learn what it needs.
+    """
+
+    remote_cache: str | None = None
+    remote_executor: str | None = None
+    remote_headers: tuple[str, ...] = ()
+    remote_upload: bool = True
+    distdirs: tuple[str, ...] = ()
+    bundle: str | None = None
+    vendored: tuple[str, ...] = ()
+    prefetching: bool = False
+
+    @property
+    def remote(self) -> bool:
+        """Whether a remote service takes part."""
+        return bool(self.remote_cache or self.remote_executor)
+
+    @property
+    def self_contained(self) -> bool:
+        """Whether every tool is provisioned, as the machine that builds may have none."""
+        return self.prefetching or bool(self.bundle)
+
+
+NOWHERE = Site()
+
+
 class Request(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """One build.
 
@@ -42,6 +72,7 @@ class Request(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
     jobs: int | None = None
     bazel_args: tuple[str, ...] = ()
     platform: str | None = None
+    site: Site = NOWHERE
 
     @property
     def label(self) -> str | None:

@@ -41,15 +41,22 @@ class Unpack(Step, frozen=True):
 
 
 class Install(Step, frozen=True):
-    """Install conda-forge packages. The files under `date_ahead` are then dated as Bazel wants."""
+    """Install conda-forge packages. The files under `date_ahead` are then dated as Bazel wants.
+
+    `files`, where given, are the packages themselves, and no channel is asked.
+    """
 
     specs: tuple[str, ...]
     prefix: str
     date_ahead: str | None = None
+    files: tuple[str, ...] = ()
 
 
 class Environment(Step, frozen=True):
-    """Make a virtual environment with these packages, and those in the folder `wheels`."""
+    """Make a virtual environment with these packages, and those in the folder `wheels`.
+
+    `index`, where given, is a folder of wheels that stands in for PyPI.
+    """
 
     python: str
     version: str
@@ -57,6 +64,7 @@ class Environment(Step, frozen=True):
     requirements: tuple[str, ...] = ()
     no_deps: tuple[str, ...] = ()
     wheels: str | None = None
+    index: str | None = None
 
 
 class Write(Step, frozen=True):

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 from pathlib import Path
 
 import msgspec
@@ -33,7 +34,8 @@ def here(request: Request, platform: platforms.Platform, recipe: Recipe) -> Host
     wanted = {*_PROGRAMS}
     for packages in (recipe.system_packages.value, recipe.wheel_packages.value):
         wanted |= {name for listed in msgspec.structs.astuple(packages) for name, _ in listed}
-    return Host(
+    found = () if windows else _compilers(request, recipe)
+    host = Host(
         platform,
         here=True,
         cache=str(cache.root()),
@@ -43,7 +45,9 @@ def here(request: Request, platform: platforms.Platform, recipe: Recipe) -> Host
         python=python,
         python_version=python.minor if python else None,
         python_has_headers=bool(python and _has_headers(python)),
-        compilers=() if windows else _compilers(request, recipe),
+        compilers=found,
+        digests=tuple((str(each.cc), cache.digest(each.cc)) for each in found[-1:]),
+        loopback=_has_loopback(),
         bazels=_bazels(request),
         jdks=programs.jdks() if recipe.jdk.value else (),
         gpus=gpus.gpus() if request.cuda else (),
@@ -58,6 +62,23 @@ def here(request: Request, platform: platforms.Platform, recipe: Recipe) -> Host
             if name in os.environ
         ),
     )
+    return _bare(host) if request.site.self_contained else host
+
+
+def _bare(host: Host) -> Host:
+    """A bundle brings every tool that can be provisioned, so both of its machines plan alike."""
+    programs = host.programs - {"patchelf"}
+    return msgspec.structs.replace(host, python=None, bazels=(), jdks=(), programs=programs)
+
+
+def _has_loopback() -> bool:
+    """A new network namespace has none until someone brings it up."""
+    try:
+        with socket.socket(type=socket.SOCK_DGRAM) as probe:
+            probe.connect(("127.0.0.1", 1))  # finds a route, and sends nothing
+    except OSError:
+        return False
+    return True
 
 
 def _python(request: Request, recipe: Recipe, *, search: bool) -> pythons.Python | None:

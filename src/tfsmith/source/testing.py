@@ -11,9 +11,9 @@ import msgspec
 from tfsmith import process, progress
 from tfsmith.host import platforms
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose
-from tfsmith.source import steps
 from tfsmith.source.plan import Plan
-from tfsmith.source.running import actions, stages
+from tfsmith.source.running import stages
+from tfsmith.source.running.calls import Caller
 
 TESTS_FAILED = 3  # Bazel's exit status when all was built, and a test failed
 NO_TESTS = 4
@@ -41,6 +41,7 @@ class Report(msgspec.Struct, frozen=True):
 
     tests: tuple[Outcome, ...]
     diagnoses: tuple[Diagnosis, ...]
+    warnings: tuple[Diagnosis, ...]
 
 
 def is_label(name: str) -> bool:
@@ -60,14 +61,15 @@ def relative(name: str, source: str) -> str:
 def run(plan: Plan, names: Sequence[str], only: str | None) -> Report:
     """Build and run tests; `only` is a GoogleTest filter. A failed build raises TfsmithError."""
     _check_files(plan, names)
+    bazel = Caller(plan)
     with stages.prepared(plan):
-        labels = _labels(plan, names)
+        labels = _labels(bazel, names)
         with progress.step(f"Test {' '.join(labels)}"):
             arguments = ["--test_output=summary", "--test_summary=short"]
             arguments += [f"--test_filter={only}"] if only else []
-            output = _bazel(plan, "test", *arguments, *labels, allow=(TESTS_FAILED, NO_TESTS))
+            output = _bazel(bazel, "test", *arguments, *labels, allow=(TESTS_FAILED, NO_TESTS))
         tests = tuple(_outcome(plan, found) for found in _SUMMARY.finditer(output))
-    return Report(tests, _judge(tests, only))
+    return Report(tests, _judge(tests, only), tuple(bazel.warnings))
 
 
 def debug(plan: Plan, names: Sequence[str], only: str | None) -> int:
@@ -76,13 +78,14 @@ def debug(plan: Plan, names: Sequence[str], only: str | None) -> int:
         fix = platforms.install_command(plan.platform, ["gdb"])
         raise TfsmithError.of("system-package-missing", fix=fix, program="gdb")
     _check_files(plan, names)
+    bazel = Caller(plan)
     with stages.prepared(plan):
-        labels = _query(plan, f"tests({' + '.join(map(_quoted, _labels(plan, names)))})")
+        labels = _query(bazel, f"tests({' + '.join(map(_quoted, _labels(bazel, names)))})")
         if len(labels) != 1:
             message = f"--gdb takes one test, and these are {len(labels)}"
             raise TfsmithError.of("bad-usage", labels[:10], message=message, command="tfsmith test")
         with progress.step(f"Build {labels[0]}"):
-            _bazel(plan, "build", *labels)
+            _bazel(bazel, "build", *labels)
     tree = Path(stages.here(plan.bazel.tree))
     program = tree / "bazel-bin" / _folder(labels[0])
     runfiles = f"{program}.runfiles"
@@ -102,14 +105,14 @@ def _check_files(plan: Plan, names: Sequence[str]) -> None:
             raise TfsmithError.of("test-not-found", file=name, nearest=nearest)
 
 
-def _labels(plan: Plan, names: Sequence[str]) -> list[str]:
-    found = [[name] if is_label(name) else _tests_of(plan, name) for name in names]
+def _labels(bazel: Caller, names: Sequence[str]) -> list[str]:
+    found = [[name] if is_label(name) else _tests_of(bazel, name) for name in names]
     return list(dict.fromkeys(label for labels in found for label in labels))
 
 
-def _tests_of(plan: Plan, file: str) -> list[str]:
+def _tests_of(bazel: Caller, file: str) -> list[str]:
     """Only Bazel knows the names that macros make. Each query loads one package and no more."""
-    tree = Path(stages.here(plan.bazel.tree))
+    tree = Path(stages.here(bazel.plan.bazel.tree))
     packages = [
         folder.as_posix()
         for folder in PurePosixPath(file).parents[:-1]
@@ -121,9 +124,9 @@ def _tests_of(plan: Plan, file: str) -> list[str]:
         for package in packages:
             pattern = "|".join(map(re.escape, sources))
             users = f"attr(srcs, {_quoted(f'({pattern})[],]')}, {_quoted(f'//{package}:all')})"
-            if tests := _query(plan, f"kind(_test, {users})"):
+            if tests := _query(bazel, f"kind(_test, {users})"):
                 return tests
-            sources += _query(plan, f"kind(filegroup, {users})")
+            sources += _query(bazel, f"kind(filegroup, {users})")
     raise TfsmithError.of("test-not-found", file=file)
 
 
@@ -132,16 +135,12 @@ def _quoted(word: str) -> str:
     return '"' + word.replace('"', "") + '"'
 
 
-def _query(plan: Plan, expression: str) -> list[str]:
-    return re.findall(r"^@?[\w.~-]*//\S+:\S+$", _bazel(plan, "query", expression), re.MULTILINE)
+def _query(bazel: Caller, expression: str) -> list[str]:
+    return re.findall(r"^@?[\w.~-]*//\S+:\S+$", _bazel(bazel, "query", expression), re.MULTILINE)
 
 
-def _bazel(plan: Plan, verb: str, *arguments: str, allow: tuple[int, ...] = ()) -> str:
-    step: steps.Run = stages.here(plan.bazel.command(verb, *arguments))
-    log = Path(str(step.log))
-    finished = actions.run(step, log)
-    if finished.status not in (0, *allow):
-        raise finished.error(f"bazel {verb}", log)
+def _bazel(bazel: Caller, verb: str, *arguments: str, allow: tuple[int, ...] = ()) -> str:
+    finished = bazel.run(bazel.plan.bazel.command(verb, *arguments), f"bazel {verb}", allow)
     return finished.output.replace("\r\n", "\n")
 
 

@@ -7,9 +7,19 @@ from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+import msgspec
+from msgspec.structs import replace
+
 from tfsmith import cache, process, progress
 
 KIND = "conda"
+
+
+class Package(msgspec.Struct, frozen=True):
+    """One file of a channel."""
+
+    url: str
+    sha256: str | None = None
 
 
 def channel() -> str:
@@ -38,14 +48,30 @@ def environment(specs: Sequence[str], finish: Callable[[Path], None] | None = No
     return cache.obtain(KIND, entry_name(specs), make)
 
 
-def install(specs: Sequence[str], prefix: Path) -> None:
-    """Solve `specs` and install them in `prefix`. Each package is checked against its hash."""
+def packages(prefix: Path) -> list[Package]:
+    """Return the files that an environment was installed from."""
+    records = sorted(prefix.glob("conda-meta/*.json"))
+    found = [msgspec.json.decode(record.read_bytes(), type=Package) for record in records]
+    if "://" not in channel():
+        return found
+    # A record has no credentials, and a mirror may want them.
+    mirror = channel().rstrip("/")
+    return [replace(each, url="/".join([mirror, *each.url.split("/")[-2:]])) for each in found]
+
+
+def install(specs: Sequence[str], prefix: Path, files: Sequence[str] = ()) -> None:
+    """Solve `specs` and install them in `prefix`. Each package is checked against its hash.
+
+    With `files`, install just those packages, and ask no channel.
+    """
     store = cache.obtain("packages", "conda", lambda _: None, resume=True)
-    question = {"channel": channel(), "specs": list(specs), "prefix": prefix, "store": store}
+    question = {"channel": channel(), "specs": specs, "files": files}
+    places = {"prefix": prefix, "store": store}
     # A child, because the solver's 100 MB would otherwise stay for the length of a build.
     script = Path(__file__).with_name("conda_script.py")
     what = f"installing {', '.join(specs)} from conda-forge"
     # Under pip's build isolation, our own packages are not where that interpreter looks.
     solver = find_spec("rattler")
     home = {"PYTHONPATH": str(Path(solver.origin).parents[1])} if solver and solver.origin else {}
-    process.ask(Path(sys.executable), script, question, list[str], what=what, env=os.environ | home)
+    env = os.environ | home
+    process.ask(Path(sys.executable), script, question | places, list[str], what=what, env=env)

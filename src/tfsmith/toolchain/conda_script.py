@@ -9,13 +9,18 @@ from pathlib import Path
 import rattler
 
 
-async def install(channel: str, specs: list[str], prefix: str, store: str) -> list[str]:
-    records = await rattler.solve(
-        [channel],
-        specs,
-        gateway=rattler.Gateway(cache_dir=Path(store, "index")),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
+async def install(
+    channel: str, specs: list[str], files: list[str], prefix: str, store: str
+) -> list[str]:
+    if files:
+        records = [await rattler.RepoDataRecord.from_package_archive(file) for file in files]
+    else:
+        records = await rattler.solve(
+            [channel],
+            specs,
+            gateway=rattler.Gateway(cache_dir=Path(store, "index")),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
     await rattler.install(records, prefix, cache_dir=Path(store, "files"), show_progress=False)
     return [record.file_name for record in records]
 

@@ -1,6 +1,7 @@
 """Downloads into the cache. They resume, and count only once their hash is right."""
 
 import re
+import shutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from tfsmith import cache, progress
+from tfsmith.credentials import public
 from tfsmith.problems import TfsmithError
 
 if TYPE_CHECKING:
@@ -19,14 +21,10 @@ TIMEOUT_SECONDS = 60
 TRANSIENT = (408, 429, 500, 502, 503, 504)
 
 
-def public(url: str) -> str:
-    """Return a URL without its user name and password."""
-    return re.sub(r"(?<=://)[^/\s]*@", "", url)
-
-
 def file_name(url: str) -> str:
     """Return a name for a URL's file that is safe on every system."""
-    return re.sub(r"[^\w.+~-]", "_", unquote(urlsplit(url).path).rpartition("/")[2]).lstrip(".")
+    name = re.sub(r"[^\w.+~-]", "_", unquote(urlsplit(url).path).rpartition("/")[2]).lstrip(".")
+    return name or "download"
 
 
 def entry_name(url: str, sha256: str | None) -> str:
@@ -39,13 +37,27 @@ def fetch(urls: Sequence[str], sha256: str | None, sha256_url: str | None = None
 
     Without `sha256`, the hash is read from `sha256_url`, if given. Raises TfsmithError.
     """
-    name = file_name(urls[0]) or "download"
+    name = file_name(urls[0])
 
     def make(folder: Path) -> None:
         with progress.step(f"Download {name}"):
             save(urls, folder / name, sha256 or (_published(sha256_url) if sha256_url else None))
 
     return cache.obtain(KIND, entry_name(urls[0], sha256), make, resume=True) / name
+
+
+def has(url: str, sha256: str | None) -> bool:
+    """Return whether the cache holds a download."""
+    return cache.ready(KIND, entry_name(url, sha256))
+
+
+def adopt(url: str, sha256: str | None, file: Path) -> None:
+    """Put a copy of a file that the caller has checked in the cache, as that download."""
+
+    def make(folder: Path) -> None:
+        shutil.copyfile(file, folder / file_name(url))
+
+    cache.obtain(KIND, entry_name(url, sha256), make)
 
 
 def save(urls: Sequence[str], target: Path, sha256: str | None) -> None:

@@ -51,13 +51,16 @@ def environment(base: Python, requirements: Sequence[str], no_deps: Sequence[str
     return _interpreter(cache.obtain("venv", name, make), base)
 
 
-def create(base: Python, folder: Path) -> Python:
-    """Make an empty virtual environment in `folder`, and return its interpreter."""
+def create(base: Python, folder: Path, *index: str) -> Python:
+    """Make an empty virtual environment in `folder`, and return its interpreter.
+
+    An old Python needs a tool for that, from PyPI or from the `index` that `only_from` gives.
+    """
     if _suits_uv(base):
         _uv("making an environment", "venv", "--allow-existing", "--python", base.path, folder)
     else:
-        tool = ["tool", "run", "--python", sys.executable, "--from", OLD_VIRTUALENV, "virtualenv"]
-        _uv("making an environment", *tool, "--python", base.path, folder)
+        tool = ["tool", "run", *index, "--python", sys.executable, "--from", OLD_VIRTUALENV]
+        _uv("making an environment", *tool, "virtualenv", "--python", base.path, folder)
     return _interpreter(folder, base)
 
 
@@ -81,6 +84,31 @@ def install(python: Python, requirements: Sequence[str | Path], *options: str) -
             "--",
         ]
         process.run([*argv, *requirements]).check(what)
+
+
+def only_from(folder: str | None) -> tuple[str, ...]:
+    """Return the options that make a folder of wheels stand in for PyPI; none for no folder."""
+    return ("--no-index", f"--find-links={folder}") if folder else ()
+
+
+def gather(base: Python, requirements: Sequence[str], no_deps: Sequence[str], folder: Path) -> None:
+    """Put in `folder` the wheels from which `only_from` makes such an environment.
+
+    `base` must have pip, as uv cannot save wheels. What PyPI has only as source is built.
+    """
+    jobs: list[tuple[Sequence[str], Sequence[str]]] = [
+        (("wheel", "--wheel-dir"), requirements),
+        (("wheel", "--no-deps", "--wheel-dir"), no_deps),
+    ]
+    if not _suits_uv(base):
+        ours = "--python-version={}.{}".format(*sys.version_info)
+        jobs.append((("download", "--only-binary=:all:", ours, "--dest"), [OLD_VIRTUALENV]))
+    index = {"PIP_INDEX_URL": url} if (url := os.environ.get("UV_DEFAULT_INDEX")) else {}
+    env = {**os.environ, **index, "PIP_NO_CACHE_DIR": "1", "PIP_PREFER_BINARY": "1"}
+    for command, wanted in jobs:
+        if wanted:
+            argv: process.Argv = [base.path, "-m", "pip", *command, folder, "--", *wanted]
+            process.run(argv, env=env).check(f"fetching {', '.join(wanted)}")
 
 
 def _suits_uv(python: Python) -> bool:

@@ -1,88 +1,168 @@
 """`tfsmith build`."""
 
 import os
+import shlex
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
-import msgspec
+from msgspec.structs import replace
 
 from tfsmith import progress
-from tfsmith.cli import output
+from tfsmith.cli import values
 from tfsmith.cli.build_options import (
     BuildCommand,
     build_options,
     make_request,
+    offline_option,
+    runnable,
     target_option,
-    typed,
 )
-from tfsmith.problems import diagnose
-from tfsmith.source import build, develop, manifest, prepare
+from tfsmith.cli.options import output_option, typed
+from tfsmith.cli.output import print_diagnoses, print_json, size
+from tfsmith.cli.site_options import make_site
+from tfsmith.problems import Diagnosis, diagnose
 from tfsmith.source.request import Request
-from tfsmith.toolchain import pythons
+
+if TYPE_CHECKING:
+    from tfsmith.source.build import Built
+    from tfsmith.source.manifest import Manifest
+    from tfsmith.source.plan import Plan
 
 # These say how a build is done on this machine, and not what it makes.
 BESIDE_MANIFEST = ("jobs", "mirror", "compiler")
+SURROUNDINGS = ("distdir", "remote_")
 LISTED = 8
 
 
 @click.command(cls=BuildCommand)
-@click.argument("source", required=False)
-@click.option("--manifest", "record", metavar="FILE", help="Repeat the build that wrote this.")
-@click.option("-o", "--output", "folder", default="tfsmith-out", metavar="DIR", show_default=True)
+@click.argument("source", type=values.SOURCE, required=False)
+@click.option(
+    "--manifest", "record", type=values.PATH, metavar="FILE", help="Repeat the build that wrote it."
+)
+@output_option("DIR", "Where the result goes.", default="tfsmith-out", show_default=True)
 @click.option("--develop", "linked", is_flag=True, help="Install it, linked to the checkout.")
+@click.option(
+    "--prefetch",
+    type=values.PATH,
+    metavar="BUNDLE",
+    help="Do not build: gather the source, tools and dependencies in this file.",
+)
+@offline_option
 @target_option
 @build_options
 def command(
-    source: str | None, record: str | None, folder: str, linked: bool, as_json: bool, **options: Any
+    source: str | None,
+    record: Path | None,
+    output: Path,
+    linked: bool,
+    prefetch: Path | None,
+    offline: Path | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Build TensorFlow from source, and verify the result.
 
     SOURCE is a version, a checkout, an archive or a git URL. Arguments after -- go to Bazel.
     """
-    if (source is None) == (record is None):
+    from tfsmith.source import build, develop, manifest
+    from tfsmith.toolchain import pythons
+
+    if (source is None) == (record is None) and (source is not None or not offline):
         raise click.UsageError("give either a SOURCE, such as 2.22 or a checkout, or --manifest")
-    earlier = manifest.read(Path(record)) if record else None
-    request = _repeat(earlier.request, options) if earlier else make_request(str(source), **options)
-    plan = prepare.plan_from_tree(request)
-    warnings = list(plan.warnings)
-    if earlier:
-        recorded = _tools(earlier.tools, earlier.commit)
-        if recorded != (here := _tools(dict(plan.tools), manifest.commit(plan))):
-            warnings.append(
-                diagnose("manifest-drift", [f"recorded  {recorded}", f"here      {here}"])
-            )
+    if prefetch and (offline or linked or typed("output")):
+        raise click.UsageError(
+            "--prefetch builds nothing, so it takes no --offline, --develop or -o"
+        )
+    earlier = manifest.read(record) if record else None
+    request = (
+        _repeat(earlier.request, options) if earlier else make_request(source or "", **options)
+    )
+    if prefetch:
+        return _prefetch(request, prefetch, as_json)
+
+    plan = runnable(request, offline)
     python = pythons.resolve(options["python"]) if linked else None
     if python:
         develop.check(plan, python)
-    progress.note(
-        f"TensorFlow {plan.release.version}, {request.target}: {_tools(dict(plan.tools))}"
-    )
-    output.print_diagnoses(warnings, "warning")
-
-    built = build.build(plan, Path(os.path.abspath(os.path.expanduser(folder))))
+    warnings = (*plan.warnings, *(_drift(earlier, plan) if earlier else ()))
+    _announce(plan, warnings)
+    built = build.build(plan, Path(os.path.abspath(output)))
     files = [built.folder / name for name in built.manifest.outputs]
     if python:
         progress.note(f"{develop.install(plan, files[0], python)} files are linked to the checkout")
+    if not as_json:
+        return _print(built, output, manifest.NAME)
+    return print_json(
+        {
+            "output": built.folder,
+            "files": files,
+            "manifest": built.folder / manifest.NAME,
+            "tools": built.manifest.tools,
+            "verified": built.verified,
+            "log": built.log,
+            "actions": built.actions,
+            "bazel_seconds": built.bazel_seconds,
+            "warnings": warnings + built.warnings,
+            "diagnoses": [],
+        }
+    )
+
+
+def _prefetch(request: Request, file: Path, as_json: bool) -> None:
+    from tfsmith.source.bundles import prefetch
+
+    plan = prefetch.plan(request, file.absolute())
+    _announce(plan, plan.warnings)
+    prefetch.gather(plan, request, file.absolute())
     if as_json:
-        result = {"output": built.folder, "files": files, "manifest": built.folder / manifest.NAME}
-        details = {"tools": built.manifest.tools, "verified": built.verified, "log": built.log}
-        output.print_json(result | details | {"warnings": warnings, "diagnoses": []})
+        result = {"bundle": file.absolute(), "tools": dict(plan.tools), "warnings": plan.warnings}
+        print_json(result | {"diagnoses": []})
         return
-    click.echo(f"Verified: {built.verified}" if built.verified else "Built; a label is not run.")
-    shown = [name for name in built.manifest.outputs if not name.startswith("include/")][:LISTED]
-    shown += ["include/"] if (built.folder / "include").is_dir() else []
-    for name in (*shown, manifest.NAME):
-        click.echo(f"  {os.path.join(folder, name)}")
+    click.echo(f"Wrote {file} ({size(file.stat().st_size)}). On the machine with no network:")
+    click.echo(f"  tfsmith build --offline {shlex.quote(file.name)}")
 
 
 def _repeat(request: Request, options: dict[str, Any]) -> Request:
-    clashing = [name for name in options if typed(name) and name not in BESIDE_MANIFEST]
+    free = (*BESIDE_MANIFEST, *SURROUNDINGS)
+    clashing = [name for name in options if typed(name) and not name.startswith(free)]
     if clashing or click.get_current_context().meta["bazel_args"]:
-        allowed = ", ".join(f"--{name}" for name in BESIDE_MANIFEST)
+        allowed = "--jobs, --mirror, --compiler, --distdir and the --remote ones"
         raise click.UsageError(f"--manifest fixes the build's options, but for {allowed}")
     changed = {name: options[name] for name in BESIDE_MANIFEST if options[name]}
-    return msgspec.structs.replace(request, **changed)
+    return replace(request, site=make_site(**options), **changed)
+
+
+def _drift(earlier: "Manifest", plan: "Plan") -> list[Diagnosis]:
+    from tfsmith.source import manifest
+
+    recorded = _tools(earlier.tools, earlier.commit)
+    here = _tools(dict(plan.tools), manifest.commit(plan))
+    evidence = [f"recorded  {recorded}", f"here      {here}"]
+    return [diagnose("manifest-drift", evidence)] if recorded != here else []
+
+
+def _announce(plan: "Plan", warnings: tuple[Diagnosis, ...]) -> None:
+    what = f"TensorFlow {plan.release.version}, {plan.pinned.target}"
+    progress.note(f"{what}: {_tools(dict(plan.tools))}")
+    print_diagnoses(warnings, "warning")
+
+
+def _print(built: "Built", folder: Path, record: str) -> None:
+    actions = built.actions
+    counts = {
+        "from the remote cache": actions.remote_cache,
+        "from the disk cache": actions.disk_cache,
+        "run remotely": actions.remote,
+        "run here": actions.local,
+    }
+    if said := [f"{count:,} {where}" for where, count in counts.items() if count]:
+        click.echo(f"Actions: {', '.join(said)}")
+    click.echo(f"Verified: {built.verified}" if built.verified else "Built; a label is not run.")
+    shown = [name for name in built.manifest.outputs if not name.startswith("include/")][:LISTED]
+    shown += ["include/"] if (built.folder / "include").is_dir() else []
+    for name in (*shown, record):
+        click.echo(f"  {os.path.join(folder, name)}")
 
 
 def _tools(tools: dict[str, str], commit: str | None = None) -> str:

@@ -1,26 +1,32 @@
 """`tfsmith plan`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 import msgspec
 
 from tfsmith import cache
-from tfsmith.cli import output
+from tfsmith.cli import output as printing
+from tfsmith.cli import values
 from tfsmith.cli.build_options import BuildCommand, build_options, make_request, target_option
+from tfsmith.cli.options import output_option
+from tfsmith.credentials import public
 from tfsmith.host import platforms
 from tfsmith.problems import printable
-from tfsmith.source import prepare, steps
+from tfsmith.source import steps
 from tfsmith.source.plan import Plan
-from tfsmith.toolchain.downloads import public
 
-TELLING_FLAGS = ("--config", "--define", "--copt", "--jobs", "--per_file_copt")
+TELLING_FLAGS = ("--config", "--define", "--copt", "--jobs", "--per_file_copt", "--remote")
 
 
 @click.command(cls=BuildCommand)
-@click.argument("source")
+@click.argument("source", type=values.SOURCE)
 @click.option(
-    "--platform", metavar="P", help="linux, macos, windows, centos7, ubuntu22.04/aarch64..."
+    "--platform",
+    metavar="NAME",
+    help="Plan for another machine: linux, macos, windows, or a distribution such as centos7 or"
+    " ubuntu22.04/aarch64.",
 )
 @click.option(
     "--script",
@@ -28,18 +34,20 @@ TELLING_FLAGS = ("--config", "--define", "--copt", "--jobs", "--per_file_copt")
     help="Print a standalone script that does the build.",
 )
 @click.option("--dockerfile", is_flag=True, help="Print a Dockerfile that does the build.")
-@click.option(
-    "-o", "--output", "folder", default="tfsmith-out", metavar="DIR", help="For a script."
-)
+@output_option("DIR", "Where a script leaves its result.", default="tfsmith-out", show_default=True)
 @target_option
 @build_options
 def command(
-    source: str, script: str | None, dockerfile: bool, folder: str, as_json: bool, **options: Any
+    source: str, script: str | None, dockerfile: bool, output: Path, as_json: bool, **options: Any
 ) -> None:
-    """Show what a build would do, and why. It compiles nothing.
+    """Show what a build would do, and why.
+
+    It compiles nothing.
 
     SOURCE is a version, a checkout, an archive or a git URL. Arguments after -- go to Bazel.
     """
+    from tfsmith.source import prepare
+
     if script and dockerfile:
         raise click.UsageError("choose either --script or --dockerfile")
     form = "dockerfile" if dockerfile else script
@@ -49,14 +57,14 @@ def command(
     if form:
         from tfsmith.source import scripts
 
-        text = scripts.render(plan, form, folder)
+        text = scripts.render(plan, form, str(output))
     if as_json:
-        output.print_json(_as_json(_shown(plan)) | ({"script": text} if text else {}))
+        printing.print_json(_as_json(_shown(plan)) | ({"script": text} if text else {}))
     elif text:
         click.echo(text.encode(errors="surrogateescape"), nl=False)
     else:
         _print(_shown(plan))
-    output.print_diagnoses(() if as_json else plan.blockers + plan.warnings, "warning")
+    printing.print_diagnoses(() if as_json else plan.blockers + plan.warnings, "warning")
 
 
 def _platform(asked: str | None, form: str | None) -> str | None:

@@ -1,31 +1,49 @@
 """`tfsmith test`."""
 
 import posixpath
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
 
-from tfsmith.cli import output
-from tfsmith.cli.build_options import BuildCommand, build_options, make_request
-from tfsmith.source import prepare, testing
+from tfsmith.cli import output, values
+from tfsmith.cli.build_options import (
+    BuildCommand,
+    build_options,
+    make_request,
+    offline_option,
+    runnable,
+)
+
+if TYPE_CHECKING:
+    from tfsmith.source.testing import Outcome
 
 
 @click.command(cls=BuildCommand)
-@click.argument("source")
-@click.argument("tests", nargs=-1, required=True)
+@click.argument("source", type=values.SOURCE)
+@click.argument("tests", nargs=-1, type=values.PATH_TEXT, required=True)
 @click.option(
     "--filter", "only", metavar="PATTERN", help="Run these cases, such as 'Scanner*.Any'."
 )
 @click.option("--gdb", is_flag=True, help="Build one test with symbols, and start it in gdb.")
+@offline_option
 @build_options
 def command(
-    source: str, tests: tuple[str, ...], only: str | None, gdb: bool, as_json: bool, **options: Any
+    source: str,
+    tests: tuple[str, ...],
+    only: str | None,
+    gdb: bool,
+    offline: Path | None,
+    as_json: bool,
+    **options: Any,
 ) -> int:
     """Run TensorFlow's own C++ tests.
 
     SOURCE is as for build. TESTS are labels or source files. Arguments after -- go to Bazel.
     """
+    from tfsmith.source import testing
+
     if gdb and as_json:
         raise click.UsageError("--gdb is interactive, so it cannot go with --json")
     names = [name if testing.is_label(name) else testing.relative(name, source) for name in tests]
@@ -36,13 +54,15 @@ def command(
         request = msgspec.structs.replace(
             request, debug=True, debug_in=(*request.debug_in, *folders)
         )
-    plan = prepare.plan_from_tree(request)
+    plan = runnable(request, offline)
     output.print_diagnoses(plan.warnings, "warning")
     if gdb:
         return min(testing.debug(plan, names, only), 1)
     report = testing.run(plan, names, only)
     if as_json:
-        output.print_json(report)
+        output.print_json(
+            msgspec.structs.asdict(report) | {"warnings": plan.warnings + report.warnings}
+        )
     else:
         output.print_table([_row(test) for test in report.tests])
         output.print_diagnoses(report.diagnoses)
@@ -50,11 +70,13 @@ def command(
 
 
 def _folder(name: str) -> str:
-    if testing.is_label(name):
+    from tfsmith.source.testing import is_label
+
+    if is_label(name):
         return name.partition("//")[2].partition(":")[0].removesuffix("/...")
     return posixpath.dirname(name)
 
 
-def _row(test: testing.Outcome) -> tuple[str, ...]:
+def _row(test: "Outcome") -> tuple[str, ...]:
     cases = f"{test.cases - len(test.failures)} of {test.cases} cases"
     return test.status.upper(), test.label, cases, "cached" if test.cached else f"{test.seconds} s"

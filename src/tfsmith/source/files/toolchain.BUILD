@@ -1,16 +1,54 @@
-# A provisioned gcc, named by paths relative to the execution root.
+# A provisioned {{ family }}, named by paths relative to the execution root.
 load("@bazel_tools//tools/cpp:unix_cc_toolchain_config.bzl", "cc_toolchain_config")
 
 package(default_visibility = ["//visibility:public"])
 
 CPU = "{{ 'k8' if machine == 'x86_64' else machine }}"
 
-TOOL = "prefix/bin/{{ machine }}-conda-linux-gnu-"
+TRIPLE = "{{ machine }}-conda-linux-gnu"
 
-# The programs are inputs of each action, so another compiler gives another key.
+TOOL = "prefix/bin/%s-" % TRIPLE
+
+{% if family == 'gcc' %}
+DRIVER = TOOL + "gcc"
+
+BOTH_FLAGS = []
+
+COMPILE_FLAGS = ["-fno-canonical-system-headers"]
+
+LINK_FLAGS = ["-specs=external/local_config_cc/specs"]
+
+# All that a compile reads, so that a remote worker needs no compiler. The linker is left out:
+# conda writes its own folder into it, which would give each user other keys.
+FILES = [DRIVER, TOOL + "ar", "specs"] + glob([
+    "prefix/%s/bin/as" % TRIPLE,
+    "prefix/%s/include/**" % TRIPLE,
+    "prefix/%s/sysroot/usr/include/**" % TRIPLE,
+    "prefix/lib/gcc/%s/*/include*/**" % TRIPLE,
+    "prefix/lib/libzstd.so.1",
+    "prefix/libexec/gcc/%s/*/cc1" % TRIPLE,
+    "prefix/libexec/gcc/%s/*/cc1plus" % TRIPLE,
+], allow_empty = True)
+{% else %}
+DRIVER = "prefix/bin/clang"
+
+# conda's own settings would give both by their whole paths.
+BOTH_FLAGS = [
+    "--sysroot=external/local_config_cc/prefix/%s/sysroot" % TRIPLE,
+    "--gcc-toolchain=external/local_config_cc/prefix",
+]
+
+COMPILE_FLAGS = []
+
+LINK_FLAGS = []
+
+FILES = [DRIVER, TOOL + "ar"]
+{% endif %}
+
+# These are inputs of each action, so another compiler gives another key.
 filegroup(
     name = "files",
-    srcs = [TOOL + name for name in ["ar", "as", "gcc", "ld"]],
+    srcs = FILES,
 )
 
 filegroup(name = "empty")
@@ -19,7 +57,7 @@ cc_library(name = "malloc")
 
 cc_toolchain_suite(
     name = "toolchain",
-    toolchains = {key: ":cc-compiler-" + CPU for key in [CPU, CPU + "|gcc"]},
+    toolchains = {key: ":cc-compiler-" + CPU for key in [CPU, CPU + "|{{ family }}"]},
 )
 
 cc_toolchain(
@@ -40,13 +78,14 @@ cc_toolchain_config(
     name = "config",
     abi_libc_version = "local",
     abi_version = "local",
-    compile_flags = ["-fstack-protector", "-fno-omit-frame-pointer"],
-    compiler = "gcc",
+    compile_flags = ["-fstack-protector", "-fno-omit-frame-pointer"] + BOTH_FLAGS,
+    compiler = "{{ family }}",
     cpu = CPU,
     cxx_builtin_include_directories = ["%crosstool_top%/prefix"],
     dbg_compile_flags = ["-g"],
     host_system_name = "local",
-    link_flags = ["-Wl,-no-as-needed", "-Wl,-z,relro,-z,now", "-no-canonical-prefixes"],
+    link_flags = ["-Wl,-no-as-needed", "-Wl,-z,relro,-z,now", "-no-canonical-prefixes"] +
+                 BOTH_FLAGS + LINK_FLAGS,
     # This C library keeps clocks, threads and dlopen in libraries of their own.
     link_libs = ["{{ runtime }}", "-lm", "-lrt", "-ldl", "-pthread"],
     opt_compile_flags = ["-g0", "-O2", "-DNDEBUG", "-ffunction-sections", "-fdata-sections"],
@@ -54,13 +93,12 @@ cc_toolchain_config(
     target_libc = "local",
     target_system_name = "local",
     tool_paths = {
-        name: TOOL + name
+        name: DRIVER if name == "gcc" else TOOL + name
         for name in "ar cpp dwp gcc gcov ld llvm-cov nm objcopy objdump strip".split(" ")
     },
     toolchain_identifier = "conda-forge",
-    unfiltered_compile_flags = [
+    unfiltered_compile_flags = COMPILE_FLAGS + [
         "-no-canonical-prefixes",
-        "-fno-canonical-system-headers",
         "-Wno-builtin-macro-redefined",
     ] + ['-D__%s__="redacted"' % name for name in ["DATE", "TIME", "TIMESTAMP"]],
 )

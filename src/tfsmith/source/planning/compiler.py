@@ -8,14 +8,12 @@ from tfsmith import releases
 from tfsmith.problems import diagnose
 from tfsmith.releases import Range, Recipe, version_key
 from tfsmith.source import debian
-from tfsmith.source.planning.draft import FILES, Draft
+from tfsmith.source.planning import relocation
+from tfsmith.source.planning.draft import Draft
 from tfsmith.source.request import Request
-from tfsmith.source.steps import Link, Write
 
 # The oldest of each that conda-forge has, and the glibc of its oldest maintained sysroot.
 OLDEST_GCC, OLDEST_CLANG, SYSROOT = "7", "8", "2.17"
-# From this Bazel on, `unix_cc_toolchain_config.bzl` has the attributes that our toolchain sets.
-RELOCATABLE_FROM = (3,)
 
 
 class BuildCompiler(msgspec.Struct, frozen=True):
@@ -108,12 +106,7 @@ def apply(draft: Draft, compiler: BuildCompiler, bazel: str) -> None:
         draft.choose(
             "libstdc++", "linked statically", "the system's may be older than the compiler"
         )
-    if (
-        compiler.family == "gcc"
-        and not draft.request.cuda
-        and version_key(bazel) >= RELOCATABLE_FROM
-    ):
-        _relocate(draft, compiler, runtime)
+    relocation.apply(draft, compiler.family, compiler.cc, compiler.prefix, runtime, bazel)
 
 
 def _system_runtime_suffices(draft: Draft, compiler: BuildCompiler) -> bool:
@@ -123,23 +116,9 @@ def _system_runtime_suffices(draft: Draft, compiler: BuildCompiler) -> bool:
     return compiler.family == "gcc" and version_key(system) >= version_key(compiler.version)[:1]
 
 
-def _relocate(draft: Draft, compiler: BuildCompiler, runtime: str) -> None:
-    """Bazel's own toolchain would write the cache's path into the key of every compile."""
-    from tfsmith import templates
-
-    folder, machine = f"{draft.work}/toolchain", draft.host.platform.machine
-    text = templates.render(FILES / "toolchain.BUILD", machine=machine, runtime=runtime)
-    draft.setup += [
-        Write(f"{folder}/WORKSPACE", ""),
-        Write(f"{folder}/BUILD", text),
-        Link(str(compiler.prefix), f"{folder}/prefix"),
-    ]
-    draft.loading.append(f"--override_repository=local_config_cc={folder}")
-
-
 def _installed(draft: Draft) -> BuildCompiler | None:
     host, platform = draft.host, draft.host.platform
-    if _glibc_too_new(draft):
+    if _glibc_too_new(draft) or (draft.request.site.self_contained and draft.system == "linux"):
         return None
     for found in host.compilers:
         if accepts(draft.request, draft.recipe, found.family, found.version):
@@ -201,6 +180,8 @@ def _glibc_too_new(draft: Draft) -> bool:
 
 
 def _why_provisioned(draft: Draft) -> str:
+    if draft.request.site.self_contained:
+        return "; a bundle brings its own"
     if _glibc_too_new(draft):
         limit = draft.recipe.max_glibc.value
         return (

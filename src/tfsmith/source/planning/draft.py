@@ -18,10 +18,16 @@ from tfsmith.source.request import Request
 from tfsmith.source.steps import CACHE, Stage, Step, Variables
 
 FILES = Path(__file__).parent.parent / "files"
+# What every build on a machine shares: Bazel's downloads and compiled objects.
+SHARED_ENTRY = "packages/bazel"
+SHARED = f"{CACHE}/{SHARED_ENTRY}"
 
 
 class Host(msgspec.Struct, frozen=True):
-    """The machine that will build. Of one that is not `here`, only the platform is known."""
+    """The machine that will build. Of one that is not `here`, only the platform is known.
+
+    `digests` gives the hash of each compiler. Without `loopback`, Bazel can have no server.
+    """
 
     platform: Platform
     here: bool
@@ -41,6 +47,8 @@ class Host(msgspec.Struct, frozen=True):
     msys2: Path | None = None
     programs: frozenset[str] = frozenset()
     variables: Variables = ()
+    digests: Variables = ()
+    loopback: bool = True
 
 
 class Draft:
@@ -67,6 +75,8 @@ class Draft:
         self.answers: dict[str, str] = dict(recipe.answers.value)
         self.loading: list[str] = []  # Bazel's flags, as in plan.Bazel
         self.building: list[str] = []
+        self.editable = False  # the source is a checkout
+        self.relocated = False  # actions name the compiler by a relative path
         self.visual_studio: str | None = None
         self.image = host.platform.image
 

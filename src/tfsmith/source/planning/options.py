@@ -4,6 +4,7 @@ import re
 
 from tfsmith.host import cpus
 from tfsmith.problems import TfsmithError, diagnose
+from tfsmith.releases import Range
 from tfsmith.source.planning import nearest
 from tfsmith.source.planning.compiler import BuildCompiler
 from tfsmith.source.planning.draft import Draft
@@ -11,6 +12,9 @@ from tfsmith.source.planning.draft import Draft
 # Symbols for all of TensorFlow overflow the linker's 32-bit offsets.
 DEBUG_FOLDERS = ("tensorflow/c", "tensorflow/core/common_runtime", "tensorflow/core/framework")
 LITE_DEBUG_FOLDERS = ("tensorflow/lite/c", "tensorflow/lite/core")
+# Their --config=opt also compiles the build's own tools with -march=native, and such a tool would
+# crash on another machine that found it in a cache (tensorflow pull request 46433).
+NATIVE_TOOLS = Range("1.5", "2.4")
 
 
 def cpu(draft: Draft, compiler: BuildCompiler) -> tuple[str, ...]:
@@ -30,7 +34,12 @@ def cpu(draft: Draft, compiler: BuildCompiler) -> tuple[str, ...]:
     # configure takes an empty answer for none, and then picks -march=native or /arch:AVX.
     draft.answer(CC_OPT_FLAGS=" ".join(flags) or ("/O2" if draft.windows else "-Wno-sign-compare"))
     draft.building += [f"--config={name}" for name in draft.recipe.default_configs.value]
-    if flags:
+    if flags and draft.release in NATIVE_TOOLS and not draft.windows:
+        draft.building += [
+            *(f"--copt={f}" for f in flags),
+            "--define=with_default_optimizations=true",
+        ]
+    elif flags:
         draft.building.append("--config=opt")
     reason = "as asked" if flags else "runs on every such machine; --cpu tunes it"
     draft.choose("cpu", f"{level} ({' '.join(flags) or machine})", reason)

@@ -3,8 +3,9 @@
 import msgspec
 
 from tfsmith import cache, releases
+from tfsmith.credentials import public
 from tfsmith.problems import TfsmithError, diagnose
-from tfsmith.releases import BazelFlags, Recipe
+from tfsmith.releases import Recipe
 from tfsmith.source import debian
 from tfsmith.source.origins import Origin
 from tfsmith.source.plan import Bazel, Needs, Plan
@@ -13,19 +14,21 @@ from tfsmith.source.planning import (
     checks,
     compiler,
     cuda,
+    network,
     options,
+    private,
     products,
     python,
     resources,
+    sharing,
     windows,
     workspace,
 )
-from tfsmith.source.planning.draft import Draft, Host
-from tfsmith.source.steps import CACHE, Download, Stage
+from tfsmith.source.planning.draft import SHARED_ENTRY, Draft, Host
+from tfsmith.source.request import NOWHERE
+from tfsmith.source.steps import FENCE, Download, Stage
 from tfsmith.toolchain import tensorflows
-from tfsmith.toolchain.downloads import public
 
-SHARED_ENTRY = "packages/bazel"
 IDLE_SECONDS = 600
 
 
@@ -33,7 +36,7 @@ def make_plan(origin: Origin, recipe: Recipe, host: Host) -> Plan:
     """Return the plan. Raises TfsmithError with every reason why there can be none."""
     request = origin.pinned
     key = cache.key(origin.tree, request.origin, request.patches)[:8]
-    entry = f"build/{recipe.release.version}-{key}"
+    entry = f"build/{recipe.release.version}-{key}{'-prefetch' if request.site.prefetching else ''}"
     draft = Draft(request, recipe, host, entry)
     _source(draft, origin)
     chosen_python = python.choose(draft)
@@ -52,25 +55,32 @@ def make_plan(origin: Origin, recipe: Recipe, host: Host) -> Plan:
 
     output_base = f"{draft.work}/out"
     start = (*chosen_bazel.start, f"--output_base={output_base}", f"--max_idle_secs={IDLE_SECONDS}")
-    start += tuple(resources.size(draft, flags))
+    start += tuple(resources.size(draft, flags)) + (() if host.loopback else ("--batch",))
     chosen_bazel = msgspec.structs.replace(chosen_bazel, start=start)
     needs = Needs(resources.packages(draft), draft.visual_studio, draft.image)
     workspace.give_programs(draft, chosen_python, chosen_bazel, flags)
-    _share_caches(draft, flags)
+    draft.provisions.append(Stage("Make Bazel's caches", "shared by all builds", (), SHARED_ENTRY))
+    downloads = network.apply(draft, chosen_bazel.version, flags)
+    sharing.apply(draft, chosen_compiler, chosen_bazel.version, flags)
     preparations = (workspace.lay_out(draft, origin), workspace.configure(draft, chosen_python))
     resources.check_storage(draft)
     if draft.problems:
         raise TfsmithError(*draft.problems, *draft.blockers)
 
+    quiet = ("--verbose_failures", "--noannounce_rc")
+    shown, secret = private.split((*draft.building, *quiet, *request.bazel_args))
     call = Bazel(
         start=start,
         loading=(*draft.loading, "--curses=no", "--color=no"),
-        building=(*draft.building, "--verbose_failures", "--noannounce_rc", *request.bazel_args),
+        building=shown,
         tree=draft.tree,
         output_base=output_base,
         log=f"{draft.work}/bazel.log",
         env=workspace.environment(draft),
         unset=workspace.cleared(draft),
+        downloads=downloads,
+        secret=secret,
+        mirror=request.mirror if request.origin == "upstream" else None,
     )
     product = f"{draft.work}/product"
     building = (products.build(call, targets), products.package(draft, call, flags, product))
@@ -82,9 +92,12 @@ def make_plan(origin: Origin, recipe: Recipe, host: Host) -> Plan:
         cpu_flags=cpu_flags,
         cuda_arch=capabilities,
         jobs=None,
+        bazel_args=private.split(request.bazel_args)[0],
+        site=NOWHERE,
     )
     return Plan(
         pinned=pinned,
+        site=request.site,
         release=recipe.release,
         platform=host.platform,
         choices=tuple(draft.choices),
@@ -99,12 +112,14 @@ def make_plan(origin: Origin, recipe: Recipe, host: Host) -> Plan:
         preparations=preparations,
         building=building + _verify(draft, product, chosen_python, chosen_compiler),
         product=product,
+        targets=targets,
     )
 
 
 def _source(draft: Draft, origin: Origin) -> None:
     draft.choose("source", f"TensorFlow {draft.release}", origin.description)
     draft.programs.update(origin.programs, ["patch"] if draft.request.patches else [])
+    draft.editable = FENCE not in origin.tree
     if origin.stage:
         draft.provisions.append(origin.stage)
         first = origin.stage.steps[0]
@@ -122,15 +137,6 @@ def _debian(draft: Draft, origin: Origin, interpreter: str) -> None:
     draft.loading += [*loading, flag]
     draft.building += debian.route().flags
     draft.choose("inputs", "Debian, conda-forge and PyPI", "Bazel itself downloads nothing")
-
-
-def _share_caches(draft: Draft, flags: BazelFlags) -> None:
-    """Every build on the machine shares Bazel's downloads and compiled objects."""
-    draft.provisions.append(Stage("Make Bazel's caches", "shared by all builds", (), SHARED_ENTRY))
-    if flags.repository_cache:
-        draft.loading.append(f"--repository_cache={CACHE}/{SHARED_ENTRY}/downloads")
-    if flags.disk_cache:
-        draft.building.append(f"--disk_cache={CACHE}/{SHARED_ENTRY}/objects")
 
 
 def _verify(

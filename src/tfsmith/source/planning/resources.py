@@ -11,6 +11,8 @@ from tfsmith.source.steps import Variables
 MB, GB = 1 << 20, 1 << 30
 # A heavy kernel takes about 2 GB to compile, and about twice that through nvcc.
 JOB_MEMORY = {False: 2 * GB, True: 4 * GB}
+# A job that waits for a service needs no core, and Bazel's count of cores limits the compiles.
+CACHE_JOBS_EACH, EXECUTOR_JOBS = 4, 64
 HEAP_LIMITS = (1 * GB, 8 * GB)
 DISK_GB = {"debian": 5, "lite": 10, "cpu": 30, "cuda": 60}
 # Bazel refuses a workspace with a space in its path, and crashes on one that is not ASCII.
@@ -20,7 +22,8 @@ PACKAGE_NAMES = {("g++", "dnf"): "gcc-c++", ("which", "apt"): "debianutils"}
 
 def size(draft: Draft, flags: BazelFlags) -> list[str]:
     """Add the flags for jobs and memory, and return Bazel's start-up option for its heap."""
-    host, jobs = draft.host, draft.request.jobs
+    host, site = draft.host, draft.request.site
+    jobs = draft.request.jobs or (EXECUTOR_JOBS if site.remote_executor else None)
     if not host.here:
         draft.building += [f"--jobs={jobs}"] if jobs else []
         draft.choose("jobs", str(jobs or "one per core"), "that machine's size is not known")
@@ -28,11 +31,16 @@ def size(draft: Draft, flags: BazelFlags) -> list[str]:
     heap = min(max(host.memory // 4, HEAP_LIMITS[0]), HEAP_LIMITS[1])
     spare = max(host.memory - heap, GB)
     reason = f"{host.cores} cores and {host.memory / GB:.1f} GB, container limits included"
-    chosen = jobs or max(1, min(host.cores, spare // JOB_MEMORY[draft.request.cuda]))
-    draft.building += [f"--jobs={chosen}", *flags.resources(spare // MB, host.cores)]
-    draft.choose(
-        "jobs", f"{chosen}, with a heap of {heap // MB} MB", "as asked" if jobs else reason
-    )
+    fitting = max(1, min(host.cores, spare // JOB_MEMORY[draft.request.cuda]))
+    at_once, cores = jobs or fitting, host.cores
+    if site.remote_executor:
+        cores = fitting
+    elif site.remote_cache:
+        at_once, cores = CACHE_JOBS_EACH * at_once, min(at_once, cores)
+    draft.building += [f"--jobs={at_once}", *flags.resources(spare // MB, cores)]
+    said = f"{at_once}, of which {cores} compile here" if site.remote else str(at_once)
+    reason = "as asked" if draft.request.jobs else reason
+    draft.choose("jobs", f"{said}, with a heap of {heap // MB} MB", reason)
     return [f"--host_jvm_args=-Xmx{heap // MB}m"]
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -25,16 +25,18 @@ def perform(step: steps.Step, log: Path) -> process.Finished | None:
             only = step.only or ""
             archives.unpack(Path(step.archive), Path(step.folder), strip=step.strip, only=only)
         case steps.Install():
-            conda.install(step.specs, Path(step.prefix))
+            conda.install(step.specs, Path(step.prefix), step.files)
             if step.date_ahead:
                 bazel.date_ahead(Path(step.date_ahead))
         case steps.Environment():
-            python = pythons.create(Python(Path(step.python), step.version), Path(step.folder))
+            index = pythons.only_from(step.index)
+            base = Python(Path(step.python), step.version)
+            python = pythons.create(base, Path(step.folder), *index)
             wheels = sorted(Path(step.wheels).glob("*.whl")) if step.wheels else []
             # A wheel is installed to be imported once, which is quicker than compiling all of it.
             options = ["--no-compile"] if wheels else []
-            pythons.install(python, [*step.requirements, *wheels], *options)
-            pythons.install(python, step.no_deps, "--no-deps")
+            pythons.install(python, [*step.requirements, *wheels], *options, *index)
+            pythons.install(python, step.no_deps, "--no-deps", *index)
         case steps.Write():
             cache.write(Path(step.path), os.fsencode(step.text))
             if step.executable:
@@ -69,10 +71,13 @@ def results(step: steps.Collect) -> list[Path]:
     return [Path(step.tree, name) for name in dict.fromkeys(_RESULT.findall(log))]
 
 
-def run(step: steps.Run, log: Path) -> process.Finished:
-    """Run a program, showing the progress that Bazel prints."""
+def run(
+    step: steps.Run, log: Path, watch: Callable[[str], None] = lambda _: None
+) -> process.Finished:
+    """Run a program, showing the progress that Bazel prints. `watch` sees each line."""
 
     def show(line: str) -> None:
+        watch(line)
         if counted := _PROGRESS.match(line):
             done, total = (int(number.replace(",", "")) for number in counted.groups()[:2])
             progress.update(f"[{done}/{total}] {counted[3]}", done, total)

@@ -10,7 +10,7 @@ from tfsmith import cache, progress
 from tfsmith.problems import TfsmithError
 from tfsmith.source import debian, steps
 from tfsmith.source.plan import Plan
-from tfsmith.source.running import actions
+from tfsmith.source.running import actions, distdirs
 from tfsmith.source.steps import Stage, T
 from tfsmith.toolchain import bazel
 
@@ -19,6 +19,11 @@ def here(value: T) -> T:
     """Return a part of a plan with this machine's values for its placeholders."""
     values = {steps.CACHE: cache.root().as_posix(), steps.PATH: os.environ.get("PATH", os.defpath)}
     return steps.fill(value, values)
+
+
+def provided(stage: Stage) -> bool:
+    """Return whether the cache already has the entry that a stage fills."""
+    return bool(stage.entry) and cache.ready(*str(stage.entry).split("/"))
 
 
 def provide(stage: Stage) -> Path:
@@ -43,8 +48,12 @@ def prepared(plan: Plan) -> Iterator[Path]:
 
     Bazel's server stays for the next build, unless the block is interrupted.
     """
+    folders = plan.site.distdirs
+    distdirs.adopt(plan.provisions, folders)
     for stage in plan.provisions:
         provide(stage)
+    if plan.bazel.downloads:
+        distdirs.stock(Path(here(plan.bazel.downloads)), Path(here(plan.source_tree)), folders)
     with cache.workspace(*plan.entry.split("/")) as folder:
         try:
             for stage in plan.preparations:

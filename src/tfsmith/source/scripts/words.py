@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from tfsmith import templates
+from tfsmith.credentials import public
 from tfsmith.source.steps import FENCE
-from tfsmith.toolchain.downloads import public
 
 _SH = {"cache": '"$CACHE"', "path": '"$PATH"'}
 _POWERSHELL = {"cache": "$Cache", "path": "$OriginalPath", "vc": "$VisualCpp"}

@@ -2,9 +2,18 @@ load(":protobuf.bzl", "proto_gen")
 
 package(default_visibility = ["//visibility:public"])
 
-filegroup(
+# With all that it reads, so that it also runs on a remote worker.
+sh_binary(
     name = "protoc",
-    srcs = ["prefix/bin/protoc"],
+    srcs = ["protoc.sh"],
+    data = [
+        "prefix/bin/protoc",
+        "prefix/lib/libgcc_s.so.1",
+        "prefix/lib/libprotobuf.so.32",
+        "prefix/lib/libprotoc.so.32",
+        "prefix/lib/libstdc++.so.6",
+        "prefix/lib/libz.so.1",
+    ] + glob(["prefix/include/google/protobuf/**/*.proto"]),
 )
 
 cc_library(

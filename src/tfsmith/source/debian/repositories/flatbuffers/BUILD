@@ -1,8 +1,14 @@
 package(default_visibility = ["//visibility:public"])
 
-filegroup(
+# With its libraries, so that it also runs on a remote worker.
+sh_binary(
     name = "flatc",
-    srcs = ["prefix/bin/flatc"],
+    srcs = ["flatc.sh"],
+    data = [
+        "prefix/bin/flatc",
+        "prefix/lib/libgcc_s.so.1",
+        "prefix/lib/libstdc++.so.6",
+    ],
 )
 
 cc_library(

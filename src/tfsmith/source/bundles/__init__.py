@@ -1,0 +1,1 @@
+"""Bundles: one file with all that a build downloads, for a machine that has no network."""

@@ -1,0 +1,2 @@
+#!/bin/sh
+exec "$0.runfiles/flatbuffers/prefix/bin/flatc" "$@"

@@ -1,0 +1,36 @@
+"""Gives Bazel a toolchain that names a provisioned compiler by a path that every user shares.
+
+Bazel's own would write the cache's path into the key of every compile.
+"""
+
+from tfsmith import templates
+from tfsmith.releases import version_key
+from tfsmith.source.planning.draft import FILES, Draft
+from tfsmith.source.steps import Link, Run, Write
+
+# From this Bazel on, `unix_cc_toolchain_config.bzl` has the attributes that our toolchain sets.
+OLDEST_BAZEL = (3,)
+# conda's gcc has a specs file that writes its own folder into every binary's search path. This
+# takes the link command that gcc was built with, to put in its place.
+_PLAIN_SPECS = '"$0" -dumpspecs | sed -n "/^\\*link_command:/,/^$/p" >specs'
+
+
+def apply(draft: Draft, family: str, cc: str, prefix: str, runtime: str, bazel: str) -> None:
+    """Use that toolchain, where it can serve: a CUDA build has one of TensorFlow's own."""
+    if draft.request.cuda or version_key(bazel) < OLDEST_BAZEL:
+        return
+    if family != "gcc" and draft.request.site.remote_executor:
+        return  # only gcc is small enough to be sent along
+    folder, machine = f"{draft.work}/toolchain", draft.host.platform.machine
+    text = templates.render(
+        FILES / "toolchain.BUILD", family=family, machine=machine, runtime=runtime
+    )
+    draft.setup += [
+        Write(f"{folder}/WORKSPACE", ""),
+        Write(f"{folder}/BUILD", text),
+        Link(prefix, f"{folder}/prefix"),
+    ]
+    if family == "gcc":
+        draft.setup.append(Run(("sh", "-c", _PLAIN_SPECS, cc), folder))
+    draft.loading.append(f"--override_repository=local_config_cc={folder}")
+    draft.relocated = True

@@ -1,0 +1,137 @@
+"""Lets builds share their work: on this disk, through a remote cache, or on remote workers."""
+
+import base64
+import re
+from urllib.parse import unquote, urlsplit
+
+from tfsmith import cache
+from tfsmith.credentials import public
+from tfsmith.problems import diagnose
+from tfsmith.releases import BazelFlags
+from tfsmith.source.planning.compiler import BuildCompiler
+from tfsmith.source.planning.draft import SHARED, Draft
+
+_NATIVE = re.compile(r"-m(?:arch|cpu|tune)=native")
+
+
+def apply(draft: Draft, compiler: BuildCompiler, bazel: str, flags: BazelFlags) -> None:
+    """Add the flags for every cache and service, or the reasons why this Bazel cannot use them."""
+    site = draft.request.site
+    _name_the_toolchain(draft, compiler, flags)
+    needs = _needs(draft, flags)
+    if lacking := [what for what, has in needs.items() if not has]:
+        facts = {"what": lacking[0], "bazel": bazel, "release": draft.release}
+        draft.problems.append(diagnose("bazel-lacks-remote", (), None, **facts))
+    if flags.disk_cache and _disk_goes_with(draft, flags):
+        draft.building.append(f"--disk_cache={SHARED}/objects")
+    if flags.disk_cache and draft.editable:
+        # Or an edit during a compile would store the new object under the old source's key.
+        draft.building.append("--experimental_guard_against_concurrent_changes")
+    if site.remote_cache:
+        _cache(draft, site.remote_cache, flags)
+    if site.remote_executor:
+        _executor(draft, site.remote_executor, compiler)
+    if site.remote:
+        draft.building += [f"--remote_header={header}" for header in site.remote_headers]
+        draft.building += [] if site.remote_upload else ["--noremote_upload_local_results"]
+        _check_keys(draft, compiler, bazel, flags)
+
+
+def _name_the_toolchain(draft: Draft, compiler: BuildCompiler, flags: BazelFlags) -> None:
+    """Bazel's keys hold a system compiler's path, but not which compiler lies there.
+
+    Python is left out: its headers are inputs, and the rest serves wheels for every Python.
+    """
+    parts = [f"{name}-{version}" for name, version in draft.tools.items() if name != "python"]
+    parts = [part for part in parts if not part.startswith(("bazel", "jdk"))]
+    if compiler.cc and not compiler.prefix:
+        platform = draft.host.platform
+        build = dict(draft.host.digests).get(compiler.cc, platform.distro)
+        parts.append(cache.key(build, platform.glibc)[:12])
+    name = re.sub(r"\W", "_", "_".join(parts))
+    draft.building.append(f"--action_env=TFSMITH_TOOLCHAIN={name}")
+    if flags.host_action_env:
+        draft.building.append(f"--host_action_env=TFSMITH_TOOLCHAIN={name}")
+    else:
+        draft.building.append(f"--host_copt=-DTFSMITH_TOOLCHAIN={name}")
+
+
+def _needs(draft: Draft, flags: BazelFlags) -> dict[str, bool]:
+    site, needs = draft.request.site, {}
+    if site.remote_cache and _is_http(site.remote_cache):
+        needs["a remote cache"] = flags.http_cache
+    for url in filter(None, (site.remote_cache, site.remote_executor)):
+        if not _is_http(url):
+            needs["a gRPC service"] = flags.grpc
+            needs["a password over gRPC"] = flags.remote_header or url == public(url)
+    if site.remote and site.remote_headers:
+        needs["--remote-header"] = flags.remote_header
+    return needs
+
+
+def _disk_goes_with(draft: Draft, flags: BazelFlags) -> bool:
+    site = draft.request.site
+    if site.remote_executor:
+        return flags.disk_with_executor
+    if site.remote_cache:
+        return flags.disk_with_http if _is_http(site.remote_cache) else flags.disk_with_grpc
+    return True
+
+
+def _cache(draft: Draft, url: str, flags: BazelFlags) -> None:
+    site = draft.request.site
+    if not _is_http(url):
+        draft.building.append(f"--remote_cache={_grpc(draft, url)}")
+    elif site.remote_executor:
+        message = "Bazel cannot use an HTTP cache beside --remote-executor, which has its own"
+        draft.problems.append(diagnose("bad-usage", message=message, command="tfsmith plan"))
+    else:
+        draft.building.append(f"--remote_{'cache' if flags.grpc else 'http_cache'}={url}")
+    if not site.remote_executor:
+        draft.building.append("--remote_local_fallback")  # or a gRPC cache that is down is fatal
+    reason = "read and written" if site.remote_upload else "only read"
+    draft.choose("cache", public(url), f"{reason}; if it is down, the build goes on without it")
+
+
+def _executor(draft: Draft, url: str, compiler: BuildCompiler) -> None:
+    # TensorFlow's own .bazelrc keeps every action local.
+    draft.building += [f"--remote_executor={_grpc(draft, url)}", "--spawn_strategy=remote,local"]
+    if draft.relocated:
+        # Its linker has the cache's path compiled in, so it is no input that a worker could share.
+        draft.building.append("--strategy=CppLink=local")
+        reason = "the compiler is sent to its workers; links run here"
+    else:
+        reason = f"its workers need this {compiler.family} at the same path, on the same system"
+    draft.choose("executor", public(url), reason)
+
+
+def _grpc(draft: Draft, url: str) -> str:
+    """Returns the endpoint. Bazel takes the instance and a password only in flags of their own."""
+    parts = urlsplit(url)
+    extra = []
+    if instance := parts.path.strip("/"):
+        extra.append(f"--remote_instance_name={unquote(instance)}")
+    if parts.username is not None:
+        pair = unquote(f"{parts.username}:{parts.password or ''}").encode()
+        extra.append(f"--remote_header=Authorization=Basic {base64.b64encode(pair).decode()}")
+    draft.building += [flag for flag in extra if flag not in draft.building]
+    return public(f"{parts.scheme}://{parts.netloc}")
+
+
+def _check_keys(draft: Draft, compiler: BuildCompiler, bazel: str, flags: BazelFlags) -> None:
+    given = (draft.answers.get("CC_OPT_FLAGS", ""), *draft.request.bazel_args)
+    if native := _NATIVE.search(" ".join(given)):
+        draft.problems.append(diagnose("native-in-shared-cache", flag=native[0]))
+    cause = None
+    if draft.windows:
+        cause = "on Windows"
+    elif not flags.repo_env:
+        cause = f"with Bazel {bazel}"
+    elif compiler.prefix and not draft.relocated:
+        cause = f"with this provisioned {compiler.family}"
+    if cause:
+        draft.warnings.append(diagnose("keys-hold-cache-path", cause=cause))
+
+
+def _is_http(url: str) -> bool:
+    return url.startswith("http")

@@ -1,0 +1,45 @@
+"""Hands credentials to Bazel through private files, so that no command line or log holds them."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from msgspec.structs import replace
+
+from tfsmith.credentials import public
+from tfsmith.source.plan import Bazel
+from tfsmith.source.steps import Run
+
+
+@contextmanager
+def granted(step: Run, bazel: Bazel, secret: Sequence[str]) -> Iterator[Run]:
+    """Yield a Bazel command with the flags `secret` and the mirror's password, for one run."""
+    mirror = urlsplit(bazel.mirror or "")
+    if not bazel.secret and mirror.username is None:
+        yield step
+        return
+    start, (verb, *rest) = step.argv[: len(bazel.start)], step.argv[len(bazel.start) :]
+    with tempfile.TemporaryDirectory(prefix="tfsmith-") as folder:
+        # The server would copy its flags and the client's variables into java.log.
+        start += (f"--host_jvm_args=-Djava.util.logging.config.file={os.devnull}",)
+        if secret and verb != "query":
+            lines = [f"{verb} {_quoted(flag)}\n" for flag in secret]
+            Path(folder, "bazelrc").write_text("".join(lines), encoding="utf-8")
+            start += (f"--bazelrc={Path(folder, 'bazelrc')}",)
+            rest = [word for word in rest if word not in map(public, secret)]
+        env = step.env
+        if mirror.username is not None:
+            own = Path(os.environ.get("NETRC") or Path.home() / ".netrc")
+            login, password = unquote(mirror.username), unquote(mirror.password or "")
+            entry = f"machine {mirror.hostname} login {login} password {password}\n".encode()
+            Path(folder, "netrc").write_bytes(entry + (own.read_bytes() if own.is_file() else b""))
+            env += (("NETRC", str(Path(folder, "netrc"))),)
+        yield replace(step, argv=(*start, verb, *rest), env=env)
+
+
+def _quoted(flag: str) -> str:
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", flag) + '"'

@@ -5,6 +5,7 @@ import io
 import os
 import re
 import shlex
+from unittest import mock
 
 import click
 
@@ -53,7 +54,12 @@ def resolve(arguments):
 def parse(arguments):
     """Return a command's parameters. Raises click.UsageError as the command line would."""
     command, own = resolve(arguments)
-    with contextlib.suppress(click.exceptions.Exit), contextlib.redirect_stdout(io.StringIO()):
+    with (
+        # The files of a command that is not run do not exist.
+        mock.patch.object(click.Path, "convert", lambda _, value, *where: value),
+        contextlib.suppress(click.exceptions.Exit),
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
         return command.make_context(command.name, list(own)).params
     return {}  # --help or --version
 

@@ -73,3 +73,19 @@ def test_affinity_limits_the_cores():
 def test_a_folder_yet_to_be_made_has_its_parents_disk(tmp_path):
     free = shutil.disk_usage(tmp_path).free
     assert resources.free_disk(tmp_path / "a/b") == pytest.approx(free, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("membership", "kind", "limit", "usage", "stat"),
+    [
+        ("0::/job", "cgroup2", "max", "current", "inactive_file 1000"),
+        ("4:memory:/job", "cgroup", "limit_in_bytes", "usage_in_bytes", "total_inactive_file 1000"),
+    ],
+)
+def test_free_memory_is_the_limit_less_what_cannot_be_dropped(
+    cgroups, membership, kind, limit, usage, stat
+):
+    files = {limit: "9000\n", usage: "5000\n", "stat": f"active_file 7\n{stat}\n"}
+    named = {f"m/job/memory.{name}": text for name, text in files.items()}
+    cgroups(f"{membership}\n", [("/", "m", kind, "rw,memory")], named)
+    assert resources.free_memory() == 5000

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -28,17 +29,33 @@ def memory() -> int:
 
         return psutil.virtual_memory().total
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    return min(limits + [limit for group in _cgroups("memory") for limit in _memory_limits(group)])
+
+
+def free_memory() -> int:
+    """Return the bytes that can be taken now: the machine's, or less if a cgroup has less left."""
+    import psutil
+
+    free = [psutil.virtual_memory().available]
     for group in _cgroups("memory"):
-        # Past memory.high a process is throttled almost to a halt, so it is a limit too.
-        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
-            limits += _numbers(group / name)
-    return min(limits)
+        used = _numbers(group / "memory.current") or _numbers(group / "memory.usage_in_bytes")
+        # The system drops cached files before it kills. Version 1 lists the whole subtree's last.
+        idle = re.findall(r"^(?:total_)?inactive_file (\d+)", _read(group / "memory.stat"), re.M)
+        held = max(sum(used) - sum(map(int, idle[-1:])), 0)
+        free += [limit - held for limit in _memory_limits(group)]
+    return max(min(free), 0)
 
 
 def free_disk(path: Path) -> int:
     """Return the free bytes on the disk that holds `path`, or would once it is made."""
     path = Path(os.path.realpath(path))
     return shutil.disk_usage(next(filter(os.path.exists, (path, *path.parents)))).free
+
+
+def _memory_limits(group: Path) -> list[int]:
+    # Past memory.high a process is throttled almost to a halt, so it is a limit too.
+    names = ("memory.max", "memory.high", "memory.limit_in_bytes")
+    return [limit for name in names for limit in _numbers(group / name)]
 
 
 def _cgroups(controller: str) -> Iterator[Path]:

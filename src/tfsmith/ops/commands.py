@@ -159,8 +159,15 @@ class Commands(msgspec.Struct, frozen=True):
     def _optimize(self) -> list[str]:
         if not self._debuggable:
             return ["-O2"]
-        level = "-Og" if self.options.debug else "-O1"
-        return [level, "-g", "-fno-omit-frame-pointer", *_SANITIZERS * self.options.sanitize]
+        level = self._for_debugger() if self.options.debug else ["-O1"]
+        return [*level, "-g", "-fno-omit-frame-pointer", *_SANITIZERS * self.options.sanitize]
+
+    def _for_debugger(self) -> list[str]:
+        # Before C++17, unoptimised code can need a constant that no library defines.
+        level = "-O0" if self._standard >= 17 else "-Og"
+        # Compilers leave a class's members to the library with its vtable, and a wheel is stripped.
+        gcc = self.compiler.family == "gcc"
+        return [level, "-femit-class-debug-always" if gcc else "-fstandalone-debug"]
 
     def _code(self) -> list[str]:
         flags = ["-fPIC", "-pthread", *["-fvisibility=hidden"] * self.portable]

@@ -151,3 +151,10 @@ def test_a_classic_op_runs_under_the_debug_and_sanitize_flags(installed):
     assert [one.id for one in check.check(built.library, installed())] == [
         "sanitizer-not-preloaded"
     ]
+
+
+@slow
+def test_a_debug_build_describes_tensorflows_classes_to_a_debugger(installed):
+    built = build.build(project.read([kept(CLASSIC)]), installed(), build.Options(debug=True))
+    assert add_amount(installed().python, built.library) == [2, 3]
+    assert b"\0params_\0" in built.library.read_bytes()  # a member of OpKernelContext

@@ -35,6 +35,10 @@ def test_the_example_runs_a_model_with_a_custom_op(
     program = link(sdk, api, through)
     for kind in ("classic", "portable"):
         assert predicts(output_of, program, saved_models.make(kind, release))
+    saved = saved_models.make("portable", release)
+    (library,) = saved.ops
+    argv = [program, "--op", library.name, saved.path, "1"]
+    assert subprocess.run(argv, cwd=library.parent, capture_output=True).returncode == 0
     without = subprocess.run(
         [program, saved_models.make("classic", release).path, "1"], capture_output=True
     )

@@ -137,7 +137,11 @@ def test_the_fix_fits_what_the_log_shows(log, advice):
     [
         ("a.so: undefined symbol: _Z4CropIfEvPKT_", "void Crop<float>(float const*)"),
         ("Symbol not found: __Z4CropPKf", "Crop(float const*)"),
-        ("error LNK2019: unresolved (??1Scope@tensorflow@@QEAA@XZ)", "tensorflow::Scope::~Scope"),
+        pytest.param(
+            "error LNK2019: unresolved (??1Scope@tensorflow@@QEAA@XZ)",
+            "tensorflow::Scope::~Scope",
+            marks=pytest.mark.skipif("sys.version_info < (3, 11)", reason="pycxxfilt needs 3.11"),
+        ),
     ],
 )
 def test_cpp_names_are_demangled(log, name):

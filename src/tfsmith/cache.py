@@ -29,7 +29,7 @@ _in_use: dict[Path, "BaseFileLock"] = {}
 def root() -> Path:
     """Return the cache's folder: `TFSMITH_CACHE`, or the system's place for caches."""
     if chosen := os.environ.get("TFSMITH_CACHE"):
-        return Path(chosen).expanduser().resolve()
+        return Path(os.path.expanduser(chosen)).resolve()
     import platformdirs
 
     return platformdirs.user_cache_path("tfsmith", appauthor=False).resolve()
@@ -60,8 +60,10 @@ def obtain(kind: str, name: str, make: Callable[[Path], None], *, resume: bool =
 
     Of several processes, one makes it and the others wait. It is made where it will stay, since
     environments cannot move, and counts only once `make` has returned. What a failed `make`
-    left is removed, unless it can `resume` from that.
+    left is removed, unless it can `resume` from that. A read-only cache gives what it has.
     """
+    if ready(kind, name) and _read_only(kind, name):
+        return root() / kind / name
     with _locked(kind, name) as (folder, state):
         if not ready(kind, name):
             (state / "ready").unlink(missing_ok=True)
@@ -95,6 +97,10 @@ def replacing(target: Path) -> Iterator[Path]:
     try:
         yield draft
         os.replace(draft, target)
+    except OSError as error:
+        if str(error.filename) == str(draft):  # a name that means nothing to the user
+            error.filename = str(target)
+        raise
     finally:
         remove_tree(draft)
 
@@ -134,6 +140,9 @@ def idle(kind: str, name: str) -> Iterator[bool]:
     """Yield whether no process uses an entry. If so, none can start to during the block."""
     from filelock import FileLock, Timeout
 
+    if _read_only(kind, name):  # no lock can be tested, and nothing can be removed
+        yield True
+        return
     state = root() / _STATE / kind / name
     lock = FileLock(state / "lock")
     try:
@@ -154,6 +163,22 @@ def evict(kind: str, name: str) -> bool:
             (root() / _STATE / kind / name / "ready").unlink(missing_ok=True)
             remove_tree(root() / kind / name)
         return free
+
+
+def note(kind: str, name: str, subject: str) -> Path:
+    """Return a file among an entry's records, for what is known about it."""
+    return root() / _STATE / kind / name / subject
+
+
+def writable() -> bool:
+    """Return whether new entries can be made."""
+    nearest = next(filter(os.path.exists, (root() / _STATE, root(), *root().parents)))
+    return os.path.isdir(nearest) and os.access(nearest, os.W_OK)
+
+
+def _read_only(kind: str, name: str) -> bool:
+    state = root() / _STATE / kind / name
+    return state.exists() and not os.access(state, os.W_OK)
 
 
 @contextmanager
@@ -191,7 +216,7 @@ def _has_users(state: Path) -> bool:
     found = False
     for file in state.glob("user-*"):
         try:
-            with FileLock(file, blocking=False):
+            with FileLock(file, timeout=0):
                 pass
             file.unlink(missing_ok=True)
         except Timeout:

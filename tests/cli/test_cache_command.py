@@ -71,3 +71,23 @@ def test_an_unclear_amount_removes_nothing(cli, entries, arguments):
 def test_an_empty_cache_is_no_error(cli, empty_cache):
     assert cli("cache", "prune", "--all", "--json").json["freed"] == 0
     assert cli("cache", "list").stdout.startswith("0 B")
+
+
+def test_a_size_is_remembered_until_its_entry_is_used_again(cli, entries):
+    def sizes():
+        return {one["name"]: one["size"] for one in cli("cache", "list", "--json").json["entries"]}
+
+    assert sizes() == {"old": 1000, "middle": 1000, "new": 1000}
+    for name in ("old", "new"):
+        (entries / name / "more").write_bytes(bytes(500))
+    subprocess.run([sys.executable, "-c", MAKE, "new"], check=True)
+    assert sizes() == {"old": 1000, "middle": 1000, "new": 1500}
+    assert cli("cache", "prune", "--json").json["freed"] == 1500
+
+
+def test_a_shared_file_passes_to_the_entry_that_stays(cli, entries):
+    (entries / "new/file").unlink()
+    os.link(entries / "old/file", entries / "new/file")
+    assert cli("cache", "list", "--json").json["size"] == 2000
+    cli("cache", "prune")
+    assert cli("cache", "list", "--json").json["size"] == 2000

@@ -95,7 +95,8 @@ def test_no_path_of_this_machine_is_in_a_binary(made, tmp_path):
     for library in unpack(made, tmp_path):
         binary = elf.read(library)
         assert binary.rpath == binary.runpath == ()
-        assert not binary.holds(str(cache.root())) and not binary.holds(str(made["project"]))
+        content = binary.path.read_bytes()
+        assert bytes(cache.root()) not in content and bytes(made["project"]) not in content
 
 
 def test_the_same_sources_elsewhere_give_the_same_bytes(cli, portable, project):

@@ -130,10 +130,6 @@ class Elf:
             if self.defines(name := self._text(at - self._strings)):
                 yield name
 
-    def holds(self, text: str) -> bool:
-        """Return whether the file has this text anywhere, such as in a string literal."""
-        return self._data.find(text.encode(), 0) >= 0
-
     def _candidates(self, name: bytes) -> Iterator[int]:
         if not self._gnu:
             yield from range(self._count())

@@ -58,6 +58,12 @@ def output_option(metavar: str, help: str, **details: Any) -> Callable[[F], F]:
     return click.option("-o", "--output", type=kind, metavar=metavar, help=help, **details)
 
 
+def cuda_arch_option(default: str) -> Callable[[F], F]:
+    """Return `--cuda-arch`, whose value is the tuple `cuda_archs`."""
+    help = f"GPUs to compile for, such as 8.6 or 8.0,9.0. Default: {default}."
+    return click.option("--cuda-arch", "cuda_archs", multiple=True, metavar="ARCH", help=help)
+
+
 def typed(name: str) -> bool:
     """Return whether an option was given on the command line itself."""
     return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE

@@ -47,6 +47,7 @@ def _releases() -> Iterable[str]:
 
 PATH = Location()
 FOLDER = Location("dir")
+FOLDER_TEXT = Text(paths="dir")
 PATH_TEXT = Text(paths="file")
 """A path that stays as it was typed, since it may also be a name, a version or a URL."""
 RELEASE = Text(_releases)

@@ -1,10 +1,10 @@
 """Checks that a custom op can be compiled."""
 
 from tfsmith.doctor.report import Findings, Host
-from tfsmith.host import platforms
+from tfsmith.host import compilers
 from tfsmith.installs import Installation
-from tfsmith.problems import Diagnosis, TfsmithError, diagnose
-from tfsmith.releases import version_key
+from tfsmith.ops import support
+from tfsmith.problems import TfsmithError, diagnose
 from tfsmith.toolchain import cxx
 
 NEWEST_STANDARD = 17
@@ -24,9 +24,8 @@ def named_compiler(installation: Installation | None) -> Findings | None:
 def check(installation: Installation | None, host: Host, named: Findings | None) -> Findings:
     """Return what stops `op build`. `named` is the verdict of `named_compiler`."""
     found = named or _default_compiler(_needs(installation), host)
-    if installation and not (installation.includes[0] / "tensorflow/core/framework/op.h").is_file():
-        facts = {"folder": installation.package, "reason": "its headers are missing"}
-        found += Findings((diagnose("tensorflow-damaged", (), None, **facts),))
+    if installation and (lost := support.lost_headers(installation)):
+        found += Findings((lost,))
     toolkits = tuple(f"CUDA {one.version} for GPU kernels" for one in host.cuda_toolkits[:1])
     return found + Findings(notes=toolkits)
 
@@ -38,27 +37,13 @@ def _needs(installation: Installation | None) -> cxx.Needs:
 
 
 def _default_compiler(needs: cxx.Needs, host: Host) -> Findings:
+    lacks = []
     for compiler in host.compilers:
-        if version_key(compiler.version) >= version_key(needs.oldest(compiler.family) or ""):
+        if not (old := cxx.too_old(compiler.family, compiler.version, needs)):
             return Findings(notes=(f"compiler {compiler} ({compiler.cxx})",))
-    if host.compilers:
-        first = host.compilers[0]
-        needed = f"{first.family} {needs.oldest(first.family)} or later"
-        lack = diagnose("compiler-too-old", compiler=first, release=needs.release, needed=needed)
-    else:
-        lack = _missing()
+        lacks.append(old)
+    missing = "msvc-not-found" if host.system == "windows" else "compiler-missing"
+    lack = lacks[0] if lacks else diagnose(missing, fix=compilers.install_command())
     if host.system != "linux":
         return Findings((lack,))
     return Findings(warnings=(lack,), notes=(f"compiler gcc {cxx.gcc_for(needs)} (conda-forge)",))
-
-
-def _missing() -> Diagnosis:
-    platform = platforms.current()
-    if platform.system == "windows":
-        workload = "--passive --add Microsoft.VisualStudio.Workload.VCTools --includeRecommended"
-        fix = f'winget install Microsoft.VisualStudio.2022.BuildTools --override "{workload}"'
-        return diagnose("msvc-not-found", fix=fix)
-    if platform.system == "macos":
-        return diagnose("compiler-missing", fix="xcode-select --install")
-    package = "g++" if platform.installer == "apt" else "gcc-c++"
-    return diagnose("compiler-missing", fix=platforms.install_command(platform, [package]))

@@ -1,29 +1,18 @@
 """Reads a Python environment: its packages, and what its TensorFlow requires of them."""
 
-import os
 import re
-import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 
 from tfsmith import installs
 from tfsmith.host import pythons
 from tfsmith.host.pythons import Python
 from tfsmith.installs import Distribution, Installation
+from tfsmith.installs.records import Package, packages_in
 from tfsmith.problems import Diagnosis, TfsmithError
-
-_RECORD = re.compile(r"(.+?)-(\d[^-]*)(?:-py.*)?\.(?:dist|egg)-info")
-
-
-class Package(msgspec.Struct, frozen=True):
-    """An installed distribution. `record` is its .dist-info folder."""
-
-    version: str
-    record: Path
 
 
 class Environment(msgspec.Struct, frozen=True):
@@ -45,16 +34,8 @@ class Environment(msgspec.Struct, frozen=True):
         return requires(self.packages.get(name), self.python, extra)
 
     def pip(self, *arguments: str) -> str:
-        """Return a pip command for this environment, through uv if it has no pip."""
-        python, (verb, *rest) = str(self.python.path), arguments
-        if "pip" in self.packages or not self._made_by_uv():
-            confirm = ["-y"] if verb == "uninstall" else []
-            return shlex.join([python, "-m", "pip", verb, *confirm, *rest])
-        return shlex.join(["uv", "pip", verb, "--python", python, *rest])
-
-    def _made_by_uv(self) -> bool:
-        settings = self.python.path.parent.parent / "pyvenv.cfg"
-        return settings.is_file() and b"\nuv = " in settings.read_bytes()
+        """Return a pip command for this environment."""
+        return pythons.pip(self.python.path, *arguments)
 
 
 def read(interpreter: Path) -> Environment:
@@ -68,16 +49,6 @@ def read(interpreter: Path) -> Environment:
         return Environment(python, packages, distributions, installs.find(interpreter))
     except TfsmithError as error:
         return Environment(python, packages, distributions, None, error.diagnoses)
-
-
-def packages_in(folders: Iterable[Path]) -> dict[str, Package]:
-    """Return the packages of a search path by canonical name. The first of a name wins."""
-    found: dict[str, Package] = {}
-    for folder in filter(os.path.isdir, folders):
-        names = sorted(os.listdir(folder)) if os.access(folder, os.R_OK) else []
-        for match in filter(None, map(_RECORD.fullmatch, names)):
-            found.setdefault(canonicalize_name(match[1]), Package(match[2], folder / match[0]))
-    return found
 
 
 def requires(package: Package | None, python: Python, extra: str = "") -> list[Requirement]:

@@ -1,15 +1,15 @@
 """Judges every job from one survey of the machine."""
 
-import re
 import sys
 from pathlib import Path
 
 from tfsmith import installs, releases
-from tfsmith.doctor import building, compiling, cuda, environment, jobs, report
+from tfsmith.doctor import building, compiling, cuda, jobs, report
 from tfsmith.doctor.environment import Environment
 from tfsmith.doctor.report import Findings, Job, Report, TensorFlow
 from tfsmith.doctor.survey import Survey
 from tfsmith.host import platforms, pythons
+from tfsmith.installs import records
 from tfsmith.problems import TfsmithError, diagnose
 
 
@@ -25,7 +25,7 @@ def examine(version: str | None = None, python: str | None = None) -> Report:
     survey = Survey(interpreter, release, interpreter if named else None)
     host, found = survey.host, survey.environment
     installation = found.installation if found else None
-    own = environment.packages_in(installs.search_path(Path(sys.executable)))
+    own = records.packages_in(installs.search_path(Path(sys.executable)))
     if found:
         native = jobs.native(found, survey.loaded, host)
         imports = native + jobs.imports(found)
@@ -71,7 +71,7 @@ def examine(version: str | None = None, python: str | None = None) -> Report:
 def _interpreter(spec: str | None) -> Path:
     if not spec:
         return pythons.active()
-    by_version = pythons.find(spec) if re.fullmatch(r"\d(\.\d+){0,2}", spec) else None
+    by_version = pythons.find(spec) if pythons.VERSION.fullmatch(spec) else None
     path = by_version.path if by_version else pythons.named(spec)
     if not path:
         raise TfsmithError.of("python-not-found", spec=spec)

@@ -9,16 +9,17 @@ from tfsmith import process, releases
 from tfsmith.doctor import cuda, environment, loading, packages
 from tfsmith.doctor.environment import Environment
 from tfsmith.doctor.report import Findings, Host
+from tfsmith.host import pythons
 from tfsmith.host.pythons import Python
+from tfsmith.installs.records import Package
 from tfsmith.problems import TfsmithError, diagnose
-from tfsmith.releases import Recipe
+from tfsmith.releases import Recipe, resolver
 
 
 def recipe_of(version: str, system: releases.System) -> Recipe | None:
     """Return how a release, even a nightly, is built; None if the table cannot say."""
     try:
-        minor = ".".join(version.split(".")[:2])
-        return releases.recipe(releases.Release(version, minor, f"v{version}"), system)
+        return releases.recipe(resolver.named(version), system)
     except TfsmithError:
         return None
 
@@ -76,14 +77,14 @@ def c_library(found: Environment | None, command: str) -> Findings:
     )
 
 
-def server(own: dict[str, environment.Package]) -> Findings:
+def server(own: dict[str, Package]) -> Findings:
     """Return a want if tfsmith's own environment lacks the packages of its `serve` extra."""
     python = Python(Path(sys.executable), "{}.{}.{}".format(*sys.version_info))
     wanted = environment.requires(own.get("tfsmith"), python, "serve")
     missing = [one.name for one in wanted if canonicalize_name(one.name) not in own]
     if not missing:
         return Findings()
-    fix = Environment(python, own, (), None).pip("install", "tfsmith[serve]")
+    fix = pythons.pip(python.path, "install", "tfsmith[serve]")
     evidence = [f"tfsmith serve needs {', '.join(missing)}"]
     return Findings(wants=(diagnose("python-package-missing", evidence, fix, package=missing[0]),))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tfsmith import process
 from tfsmith.doctor.report import Findings, Host
 from tfsmith.installs import Installation
-from tfsmith.problems import Diagnosis, diagnose
+from tfsmith.problems import Diagnosis, diagnose, quoted
 from tfsmith.releases import version_key
 
 AVX_SINCE = (1, 6)
@@ -34,7 +34,7 @@ def check(installation: Installation, loaded: process.Finished | None, host: Hos
         return official_wheel(installation.version, host) if official else Findings()
     if not loaded.status:
         return Findings()
-    said = [line[:300] for line in loaded.output.splitlines() if line.strip()][-3:]
+    said = quoted(loaded.output)[-3:]
     if guard := _GUARD.search(loaded.output):
         return Findings((_lacks(guard[1], installation.version, said),))
     if loaded.status == -signal.SIGILL:

@@ -5,12 +5,11 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from tfsmith import releases
 from tfsmith.doctor.environment import Environment
 from tfsmith.doctor.report import Findings
 from tfsmith.installs import Installation
 from tfsmith.problems import Diagnosis, diagnose
-from tfsmith.releases import version_key
+from tfsmith.releases import resolver, version_key
 from tfsmith.toolchain import tensorflows
 
 # TensorFlow cannot be imported without a fitting one of these. Others are used later, or never.
@@ -54,8 +53,7 @@ def _clashes(environment: Environment, installation: Installation) -> list[Diagn
 
 def _accepted(environment: Environment, installation: Installation) -> dict[str, SpecifierSet]:
     """Return what the wheel declares, narrowed by the caps that it was released without."""
-    release = releases.Release(installation.version, installation.minor, "")
-    caps = tensorflows.caps(release)
+    caps = tensorflows.caps(resolver.named(installation.version))
     declared = environment.requirements()
     if installation.conda_prefix:  # conda solves for its own build, and ignores the wheel's pins
         declared = [Requirement(name) for name in _VITAL]

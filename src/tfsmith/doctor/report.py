@@ -6,10 +6,11 @@ from typing import Literal
 
 import msgspec
 
-from tfsmith.host.compilers import Compiler, VisualStudio
+from tfsmith.host.compilers import Compiler
 from tfsmith.host.gpus import Gpu, Toolkit
 from tfsmith.host.programs import Bazel, Jdk
 from tfsmith.host.pythons import Python
+from tfsmith.host.windows import VisualStudio
 from tfsmith.problems import Diagnosis
 
 VERSION = 1

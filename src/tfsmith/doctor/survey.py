@@ -9,8 +9,8 @@ from tfsmith.doctor import building, compiling, environment, loading
 from tfsmith.doctor.environment import Environment
 from tfsmith.doctor.probes import Probes
 from tfsmith.doctor.report import Findings, Host
-from tfsmith.host import compilers, cpus, gpus, platforms, programs, pythons, resources
-from tfsmith.problems import Diagnosis
+from tfsmith.host import compilers, cpus, gpus, platforms, programs, pythons, resources, windows
+from tfsmith.problems import Diagnosis, diagnose
 from tfsmith.releases import Release
 
 _Questions = dict[str, tuple[str, Callable[[], Any]]]
@@ -21,12 +21,12 @@ _LISTS: _Questions = {
     "compilers": ("the compilers", lambda: tuple(compilers.candidates())),
     "pythons": ("the Pythons", pythons.installed),
     "cuda_toolkits": ("the CUDA toolkits", gpus.cuda_toolkits),
-    "visual_studios": ("Visual Studio", compilers.visual_studios),
+    "visual_studios": ("Visual Studio", windows.visual_studios),
     "bazels": ("Bazel", programs.bazels),
     "jdks": ("the JDKs", programs.jdks),
 }
 _VALUES: _Questions = {
-    "msys2": ("MSYS2", compilers.msys2),
+    "msys2": ("MSYS2", windows.msys2),
     "cores": ("the cores", resources.cores),
     "memory": ("the memory", resources.memory),
     "free_disk": ("the disk", lambda: resources.free_disk(cache.root())),
@@ -53,7 +53,10 @@ class Survey(progress.Reporter):
             }
             cpu = probes.start("the processor", cpus.current, None)
             build = probes.start("the build", lambda: building.planned(release, build_python), None)
+            writable = probes.start("the cache", cache.writable, True)
             self.warnings += probes.finish()
+        if not writable.answer:
+            self.warnings.append(diagnose("cache-read-only", path=cache.root()))
         self.build = build.answer
         self.host = Host(
             system=platform.system,

@@ -1,4 +1,4 @@
-"""Finds C and C++ compilers, Visual Studio and MSYS2."""
+"""Finds C and C++ compilers."""
 
 import os
 import re
@@ -12,6 +12,10 @@ from typing import Literal
 import msgspec
 
 from tfsmith import process, progress
+from tfsmith.host.numbers import numbers
+from tfsmith.host.windows import VisualStudio as VisualStudio
+from tfsmith.host.windows import msys2 as msys2
+from tfsmith.host.windows import visual_studios as visual_studios
 from tfsmith.problems import TfsmithError, diagnose
 
 Family = Literal["gcc", "clang", "xcode", "msvc", "clang-cl"]
@@ -20,7 +24,6 @@ PROBE_SECONDS = 10
 _PAIRS = (("clang", "clang++"), ("gcc", "g++"), ("cc", "c++"))
 _LAUNCHERS = ("ccache", "sccache", "distcc")
 _VERSIONED = re.compile(r"(?:g|clang)\+\+-?(\d+(?:\.\d+)*)")
-_YEARS = {14: "2015", 15: "2017", 16: "2019", 17: "2022", 18: "2026"}
 # The first _MSC_VER of each Visual Studio.
 _MSC_YEARS = {1950: "2026", 1930: "2022", 1920: "2019", 1910: "2017", 1900: "2015", 1800: "2013"}
 
@@ -35,20 +38,6 @@ class Compiler(msgspec.Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.family} {self.version}"
-
-
-class VisualStudio(msgspec.Struct, frozen=True):
-    """An installation with the C++ tools. `vc` and `tools_version` are what Bazel asks for."""
-
-    year: str
-    version: str
-    vc: Path
-    tools_version: str | None
-
-
-class _Instance(msgspec.Struct, rename="camel"):
-    installation_path: str
-    installation_version: str
 
 
 def describe(path: Path | str) -> Compiler | None:
@@ -96,31 +85,19 @@ def candidates() -> Iterator[Compiler]:
                 yield compiler
 
 
-def visual_studios() -> tuple[VisualStudio, ...]:
-    """Return the installations that vswhere lists and that have the C++ tools, newest first."""
-    installer = Path(os.environ.get("PROGRAMFILES(X86)", "C:/Program Files (x86)"))
-    installer /= "Microsoft Visual Studio/Installer/vswhere.exe"
-    vswhere = str(installer) if installer.is_file() else shutil.which("vswhere")
-    if not vswhere:
-        return ()
-    # `-products *` adds the Build Tools. `-legacy`, for 2015, cannot be combined with it.
-    listings = (
-        process.probe([vswhere, *which, "-format", "json", "-utf8"], timeout=PROBE_SECONDS)
-        for which in (["-products", "*"], ["-legacy"])
+def install_command() -> str:
+    """Return the command that gives this machine a C++ compiler."""
+    from tfsmith.host import platforms
+
+    platform = platforms.current()
+    if platform.system == "windows":
+        workload = "--passive --add Microsoft.VisualStudio.Workload.VCTools --includeRecommended"
+        return f'winget install Microsoft.VisualStudio.2022.BuildTools --override "{workload}"'
+    if platform.system == "macos":
+        return "xcode-select --install"
+    return platforms.install_command(
+        platform, ["g++" if platform.installer == "apt" else "gcc-c++"]
     )
-    found = {studio for listing in listings for studio in _studios(listing or "[]")}
-    return tuple(sorted(found, key=lambda studio: _numbers(studio.version), reverse=True))
-
-
-def msys2() -> Path | None:
-    """Return MSYS2's root folder. Git's bash does not count, as it has no pacman."""
-    shells = filter(None, (os.environ.get("BAZEL_SH"), shutil.which("pacman.exe")))
-    roots = [Path(shell).parent.parent.parent for shell in shells]
-    if sys.platform == "win32":
-        drive = os.environ.get("SYSTEMDRIVE", "C:")
-        roots += [Path(f"{drive}/msys64"), Path(f"{drive}/tools/msys64")]
-    programs = ("usr/bin/bash.exe", "usr/bin/pacman.exe")
-    return next((root for root in roots if all((root / p).is_file() for p in programs)), None)
 
 
 def _from_environment() -> Compiler | None:
@@ -175,13 +152,13 @@ def _drivers() -> Iterator[str]:
         yield from (name for name, real in plain.items() if real == default)
     yield from ("c++", *plain)
     versioned = {
-        str(path): _numbers(match[1])
+        str(path): numbers(match[1])
         for folder in os.get_exec_path()
         for path in Path(folder).glob("*++*")
         if (match := _VERSIONED.fullmatch(path.name))
     }
     for path in Path("/opt/rh").glob("*toolset-*/root/usr/bin/g++"):
-        versioned[str(path)] = _numbers(path.parts[3])
+        versioned[str(path)] = numbers(path.parts[3])
     yield from sorted(versioned, key=versioned.__getitem__, reverse=True)
 
 
@@ -199,20 +176,3 @@ def _describe_cl(driver: Path) -> Compiler | None:
     number = int(match[1] + match[2]) if match else 0
     year = next((year for first, year in _MSC_YEARS.items() if number >= first), None)
     return Compiler("msvc", year, driver, driver) if year else None
-
-
-def _studios(listing: str) -> Iterator[VisualStudio]:
-    try:
-        instances = msgspec.json.decode(listing, type=list[_Instance])
-    except msgspec.MsgspecError:
-        return
-    for instance in instances:
-        version, vc = instance.installation_version, Path(instance.installation_path, "VC")
-        major = (*_numbers(version), 0)[0]
-        tools = max((path.name for path in vc.glob("Tools/MSVC/*")), key=_numbers, default=None)
-        if major in _YEARS and (tools or (vc / "vcvarsall.bat").is_file()):
-            yield VisualStudio(_YEARS[major], version, vc, tools)
-
-
-def _numbers(text: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", text)))

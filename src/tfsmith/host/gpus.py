@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from tfsmith import process
+from tfsmith.host.numbers import numbers
 from tfsmith.problems import TfsmithError
 
 PROBE_SECONDS = 10
@@ -81,7 +82,7 @@ def _roots() -> Iterator[Path]:
     yield from map(Path, ("/usr/local/cuda", "/opt/cuda"))
     windows = Path(os.environ.get("PROGRAMFILES", "/"), "NVIDIA GPU Computing Toolkit/CUDA")
     versioned = [*Path("/usr/local").glob("cuda-*"), *windows.glob("v*")]
-    yield from sorted(versioned, key=lambda p: [-int(n) for n in re.findall(r"\d+", p.name)])
+    yield from sorted(versioned, key=lambda folder: [-number for number in numbers(folder.name)])
     yield Path("/usr")
 
 
@@ -99,6 +100,6 @@ def _defines(roots: Iterable[Path], headers: list[str], names: str) -> list[str]
         for file in (f for h in headers for i in _INCLUDES for f in root.glob(f"{i}/{h}")):
             if os.access(file, os.R_OK):
                 text = file.read_text(errors="replace")
-                if numbers := re.findall(rf"#define\s+{names}\s+(\d+)", text):
-                    return numbers
+                if values := re.findall(rf"#define\s+{names}\s+(\d+)", text):
+                    return values
     return []

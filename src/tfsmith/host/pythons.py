@@ -2,17 +2,21 @@
 
 import os
 import re
+import shlex
 import shutil
 import sys
 from collections.abc import Iterator
+from glob import glob
 from pathlib import Path
 
 import msgspec
 
 from tfsmith import process
 
+VERSION = re.compile(r"\d(\.\d+){0,2}")
+"""A value of `--python` that is a version, and not a path."""
 _NAME = re.compile(r"python(\d\.\d+|\d)?(\.exe)?", re.IGNORECASE)
-_VERSION = "import sys; print('python %d.%d.%d' % sys.version_info[:3])"
+_ASK = "import sys; print('python %d.%d.%d' % sys.version_info[:3])"
 
 
 class Python(msgspec.Struct, frozen=True):
@@ -56,7 +60,7 @@ def describe(path: Path) -> Python | None:
     """Return an interpreter with its version, or None if it does not run."""
     if os.path.realpath(path) == os.path.realpath(sys.executable):
         return Python(path, "{}.{}.{}".format(*sys.version_info))
-    match = re.search(r"^python (\S+)", process.probe([path, "-ESc", _VERSION]) or "", re.M)
+    match = re.search(r"^python (\S+)", process.probe([path, "-ESc", _ASK]) or "", re.M)
     return Python(path, match[1]) if match else None
 
 
@@ -83,13 +87,24 @@ def installed() -> tuple[Python, ...]:
         return tuple(found for found in pool.map(describe, reversed(distinct.values())) if found)
 
 
+def pip(python: Path, verb: str, *arguments: str) -> str:
+    """Return a pip command that the user can paste: through uv, if uv made an environment bare."""
+    settings = python.parent.parent / "pyvenv.cfg"
+    made_by_uv = settings.is_file() and b"\nuv = " in settings.read_bytes()
+    if made_by_uv and not any(python.parent.glob("pip3*")):
+        return shlex.join(["uv", "pip", verb, "--python", str(python), *arguments])
+    confirm = ["-y"] if verb == "uninstall" else []
+    return shlex.join([str(python), "-m", "pip", verb, *confirm, *arguments])
+
+
 def _candidates() -> Iterator[Path]:
     home = Path(os.path.expanduser("~"))
     pyenv = Path(os.environ.get("PYENV_ROOT") or home / ".pyenv")
     # A pyenv shim is slow, and fails unless its version is selected.
     folders = [folder for folder in map(Path, os.get_exec_path()) if folder != pyenv / "shims"]
-    folders += sorted(pyenv.glob("versions/*/bin"), reverse=True)
-    folders += sorted(home.glob(".local/share/uv/python/*/bin"), reverse=True)
+    # Unlike Path.glob, this passes over a folder that is another user's, as after `sudo -E`.
+    for store in (pyenv / "versions", home / ".local/share/uv/python"):
+        folders += [store / name for name in sorted(glob("*/bin", root_dir=store), reverse=True)]
     for folder in folders:
         if os.access(folder, os.R_OK) and folder.is_dir():
             yield from (

@@ -2,11 +2,10 @@
 
 import re
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
-System = Literal["linux", "macos", "windows"]
+from tfsmith.binaries.formats import System
 
 
 def numbers(version: str) -> tuple[int, ...]:

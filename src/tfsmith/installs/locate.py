@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 import sys
 from pathlib import Path
 
@@ -42,7 +41,9 @@ def find(python: Path, *, afresh: bool = False) -> Installation:
     for folder in search_path(python, afresh=afresh):
         if any(package.is_built(folder / name) for name in package.NAMES):
             return package.read(folder / "tensorflow", python)
-    install = f"{shlex.quote(str(python))} -m pip install tensorflow"
+    from tfsmith.host import pythons
+
+    install = pythons.pip(python, "install", "tensorflow")
     raise TfsmithError.of("tensorflow-not-installed", python=python, install=install)
 
 

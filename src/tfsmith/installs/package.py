@@ -4,15 +4,17 @@ import mmap
 import re
 from pathlib import Path
 
+from tfsmith.binaries import formats
+from tfsmith.binaries.formats import System
 from tfsmith.installs import metadata
-from tfsmith.installs.installation import Installation, System, numbers
+from tfsmith.installs.installation import Installation, numbers
 from tfsmith.problems import TfsmithError
 
 NAMES = ("tensorflow_core", "tensorflow")
 """From 1.15 to 2.1 the files are in the first, and the second only forwards to it."""
 
 EIGEN_ALIGNMENT = 64  # fixed by TensorFlow's BUILD file for Eigen, on every processor
-STANDARDS = (((2, 10), 17), ((2, 1), 14), ((0,), 11))
+_STANDARDS = (((2, 10), 17), ((2, 1), 14), ((0,), 11))
 _PYWRAPS = (
     "_pywrap_tensorflow_common.dll",
     "lib_pywrap_tensorflow_common.so",
@@ -55,7 +57,7 @@ def read(folder: Path, python: Path | None = None) -> Installation:
     assert binary
     system = _system(binary)
     abi = system == "linux" and _has_new_abi(binary, release)
-    standard = next(standard for since, standard in STANDARDS if release >= since)
+    standard = cxx_standard(version)
     build = _text(package / "python/platform/build_info.py")
     return Installation(
         version=version,
@@ -78,6 +80,11 @@ def read(folder: Path, python: Path | None = None) -> Installation:
         conda_prefix=prefix,
         python=python,
     )
+
+
+def cxx_standard(version: str) -> int:
+    """Return the C++ standard that a release's headers need."""
+    return next(standard for since, standard in _STANDARDS if numbers(version) >= since)
 
 
 def _identity(package: Path) -> tuple[str, str]:
@@ -110,12 +117,10 @@ def _has_abseil(package: Path) -> bool:
 
 
 def _system(binary: Path) -> System:
-    with binary.open("rb") as file:
-        magic = file.read(4)
-    if len(magic) < 4:
+    if binary.stat().st_size < 4:
         reason = f"{binary.name} is empty"
         raise TfsmithError.of("tensorflow-damaged", folder=binary.parent, reason=reason)
-    return "linux" if magic == b"\x7fELF" else "windows" if magic[:2] == b"MZ" else "macos"
+    return formats.system_of(binary) or "macos"
 
 
 def _has_new_abi(binary: Path, release: tuple[int, ...]) -> bool:

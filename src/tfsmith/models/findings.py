@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tfsmith import cache
+from tfsmith.host import pythons
 from tfsmith.installs import Installation
 from tfsmith.models import packages
 from tfsmith.models.graph import Graph
 from tfsmith.models.report import Attribute
-from tfsmith.problems import Diagnosis, TfsmithError, diagnose
+from tfsmith.problems import Diagnosis, TfsmithError, diagnose, quoted
 from tfsmith.releases.versions import version_key
 from tfsmith.runtime import probe
 
@@ -77,7 +78,7 @@ def conflict(ops: Sequence[str], first: Path, second: Path) -> Diagnosis:
 
 def failed_library(library: Path, failure: probe.Failure, install: Installation) -> list[Diagnosis]:
     """Return why a library did not load: from its symbols if they tell, or else as it was said."""
-    said = [line[:300] for line in failure.message.splitlines() if line.strip()][-_SHOWN:]
+    said = quoted(failure.message)[-_SHOWN:]
     if failure.crashed:
         return [diagnose("library-crashed", said, library=library, how=failure.crashed)]
     causes: Sequence[Diagnosis] = ()
@@ -111,10 +112,10 @@ def _newer(graphs: Iterable[Graph], install: Installation) -> str | None:
 
 
 def _install_command(requirement: str, install: Installation) -> str:
-    alone = ["pip", "install", "--no-deps", requirement]
+    alone = ["--no-deps", requirement]
     if not install.python or install.package.is_relative_to(cache.root()):
-        return f"{shlex.join([*alone, '--target', 'ops'])}  # then add --ops ops"
+        return f"pip install {shlex.join(alone)} --target ops  # then add --ops ops"
     # These packages require `tensorflow`. pip must not change it, or lay it over tensorflow-cpu.
-    pinned = ["pip", "install", requirement, f"tensorflow=={install.version}"]
+    pinned = [requirement, f"tensorflow=={install.version}"]
     chosen = pinned if install.distribution == "tensorflow" else alone
-    return shlex.join([str(install.python), "-m", *chosen])
+    return pythons.pip(install.python, "install", *chosen)

@@ -9,7 +9,7 @@ from tfsmith import settings
 from tfsmith.installs import Installation
 from tfsmith.models import search
 from tfsmith.ops import project, sources
-from tfsmith.problems import Diagnosis, TfsmithError, diagnose
+from tfsmith.problems import Diagnosis, diagnose
 
 _NEWER_BY = 60  # seconds; files that were unpacked or copied together differ by less
 
@@ -28,8 +28,9 @@ def resolve(paths: Sequence[Path], install: Installation) -> Offer:
     Source files make one library, since an op and its kernel are often apart. A project makes
     its own; so does a folder that holds no library.
     """
+    project.require_ops(paths)
     offer, groups, loose = Offer(), [], []
-    for path in dict.fromkeys(given.expanduser().absolute() for given in paths):
+    for path in dict.fromkeys(given.absolute() for given in paths):
         if path.is_dir():
             if not settings.find(path) and search.has_libraries(path):
                 inside = list(search.in_folder(path, install))
@@ -38,8 +39,6 @@ def resolve(paths: Sequence[Path], install: Installation) -> Offer:
                     offer.warnings.append(diagnose("op-sources-not-built", newer, folder=path))
             else:
                 groups.append([path])
-        elif not path.is_file():
-            raise TfsmithError.of("ops-not-found", path=path)
         elif path.suffix.lower() == ".toml":
             groups.append([path])
         elif path.suffix.lower() in (*project.SUFFIXES, *sources.HEADER_SUFFIXES):

@@ -11,25 +11,15 @@ import msgspec
 
 from tfsmith import cache, installs
 from tfsmith.installs import Installation
+from tfsmith.ops.package import manifest
 from tfsmith.problems import Diagnosis, TfsmithError
 
-MANIFEST = "tfsmith-ops.json"
 _LIBRARY = re.compile(r"\.(so(\.\d+)*|dylib|dll|pyd)$", re.IGNORECASE)
 # What a library must import, or look up, to register an op or a kernel: in C++, then in C.
 _MARKS = (b"OpDefBuilder", b"OpKernelRegistrar", b"TF_RegisterOpDef", b"TF_RegisterKernelBuilder")
 _HEAD = 32 << 20  # the names of imports come first in a file, and some libraries are gigabytes
 _OWN = ("tensorflow", "tensorflow_core")
 _KIND = "op-search"
-
-
-class _Variant(msgspec.Struct):
-    file: str
-    tensorflow: str | None = None
-
-
-class _Manifest(msgspec.Struct):
-    version: int
-    libraries: list[_Variant] = []
 
 
 class Installed(msgspec.Struct, frozen=True):
@@ -95,9 +85,9 @@ def _walk(folder: Path) -> Iterator[tuple[str, list[str], list[str]]]:
 def _scan(folder: Path) -> Iterator[Path]:
     """Yield the op libraries under a folder, and the manifests that stand for others."""
     for parent, folders, names in _walk(folder):
-        if MANIFEST in names:
+        if manifest.NAME in names:
             folders.clear()
-            yield Path(parent, MANIFEST)
+            yield Path(parent, manifest.NAME)
         elif os.path.basename(parent) in _OWN and Path(parent, "python/framework").is_dir():
             folders.clear()
         else:
@@ -128,29 +118,4 @@ def _scan_site_packages(folder: Path) -> list[Path]:
 
 def _libraries(file: Path, install: Installation) -> list[Path]:
     """Return a library itself, or those of a manifest that fit the release best."""
-    if file.name != MANIFEST:
-        return [file]
-    try:
-        manifest = msgspec.json.decode(file.read_bytes(), type=_Manifest)
-    except msgspec.DecodeError as error:
-        raise TfsmithError.of("op-manifest-unreadable", file=file, reason=error) from None
-    if manifest.version != 1:
-        reason = f"it has version {manifest.version}, and this tfsmith reads 1"
-        raise TfsmithError.of("op-manifest-unreadable", file=file, reason=reason)
-    releases = {variant.tensorflow for variant in manifest.libraries}
-    patches = sorted(one for one in releases if one and f"{one}.".startswith(f"{install.minor}."))
-    for release in (install.version, *patches, None):
-        if release in releases:
-            files = [file.parent / v.file for v in manifest.libraries if v.tensorflow == release]
-            if not all(map(Path.is_file, files)):
-                reason = "a library that it lists is absent"
-                raise TfsmithError.of("op-manifest-unreadable", file=file, reason=reason)
-            return files
-    built_for = ", ".join(sorted(map(str, releases)))
-    raise TfsmithError.of(
-        "built-for-another-release",
-        fix=f"tfsmith op wheel --tf {install.version}",
-        library=file.parent,
-        release=install.version,
-        built_for=built_for,
-    )
+    return manifest.libraries(file, install) if file.name == manifest.NAME else [file]

@@ -3,13 +3,19 @@
 import sys
 from pathlib import Path
 
-from tfsmith.binaries import elf
+from tfsmith.binaries import elf, formats
 from tfsmith.binaries.loader import Process
 from tfsmith.installs import Installation
 from tfsmith.ops import causes, support
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose
 
-_OTHER_FORMATS = {b"MZ": "Windows", b"\xcf\xfa\xed\xfe": "macOS", b"\xca\xfe\xba\xbe": "macOS"}
+_OTHER_SYSTEMS: dict[str | None, str] = {"windows": "Windows", "macos": "macOS"}
+
+
+def require(library: Path) -> None:
+    """Raise TfsmithError if the file is no library of any system. That needs no TensorFlow."""
+    if formats.system_of(library) not in _OTHER_SYSTEMS:
+        elf.read(library)
 
 
 def check(library: Path, installation: Installation) -> tuple[Diagnosis, ...]:
@@ -19,7 +25,7 @@ def check(library: Path, installation: Installation) -> tuple[Diagnosis, ...]:
     """
     if installation.system != "linux":
         raise TfsmithError.of("check-needs-linux", system=installation.system)
-    if system := _other_system(library):
+    if system := _OTHER_SYSTEMS.get(formats.system_of(library)):
         return (diagnose("wrong-architecture", library=library.name, built=system, wanted="Linux"),)
     binary, runtime = elf.read(library), _runtime(installation)
     if binary.machine != runtime[0].machine:
@@ -72,11 +78,3 @@ def _runtime(installation: Installation) -> list[elf.Elf]:
     """Return the libraries that importing TensorFlow loads, the framework first."""
     parts = (installation.framework, installation.cc, installation.pywrap)
     return [elf.read(part) for part in parts if part]
-
-
-def _other_system(library: Path) -> str | None:
-    if not library.is_file():
-        return None
-    with library.open("rb") as file:
-        start = file.read(4)
-    return next((name for magic, name in _OTHER_FORMATS.items() if start.startswith(magic)), None)

@@ -9,11 +9,12 @@ import msgspec
 
 from tfsmith import cache, process, progress
 from tfsmith.installs import Installation
-from tfsmith.ops import check, ledger, messages, names, ninja, precompiled, support
+from tfsmith.ops import check, linking, messages, names, ninja, precompiled
 from tfsmith.ops import commands as commands_module
 from tfsmith.ops.commands import Commands
 from tfsmith.ops.ledger import Ledger, Result
 from tfsmith.ops.options import Invocation, Request
+from tfsmith.ops.ownership import Ownership
 from tfsmith.ops.project import is_cuda
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose
 from tfsmith.toolchain import cxx, nvcc
@@ -81,14 +82,14 @@ def run(commands: Commands, record: Ledger) -> tuple[Result, tuple[str, ...]]:
     record.save(work.parent)
     try:
         output = _compile(commands, stale, record) if stale else ""
-        _link(commands, record)
+        linking.run(commands, record)
         verify(commands.library, commands.installation)
     except (TfsmithError, KeyboardInterrupt):
         record.work = work.name
         record.save(work.parent)
         raise
     record.work = work.name
-    kept, deprecations = messages.warnings(output, _Ownership(commands))
+    kept, deprecations = messages.warnings(output, Ownership(commands))
     result = Result(
         library=_publish(commands.library),
         sources=list(map(str, project.sources)),
@@ -113,26 +114,8 @@ def verify(library: Path, installation: Installation) -> None:
         raise TfsmithError(*faults)
 
 
-class _Ownership:
-    """Tells the project's files from TensorFlow's and the system's."""
-
-    def __init__(self, commands: Commands) -> None:
-        project, self.root = commands.project, commands.project.root
-        own = {project.root, *project.includes, *(source.parent for source in project.sources)}
-        outside = (*commands.installation.includes, support.OWN_INCLUDE, Path("/usr/include"))
-        # The deepest folder decides, since an environment can lie in the project, or around it.
-        marks = {**dict.fromkeys((*outside, cache.root()), False), **dict.fromkeys(own, True)}
-        self.marks = sorted(
-            ((os.path.join(at, ""), mine) for at, mine in marks.items()), reverse=True
-        )
-
-    def __call__(self, file: str) -> bool:
-        file = os.path.normpath(os.path.join(self.root, file))
-        return next((mine for folder, mine in self.marks if file.startswith(folder)), False)
-
-
 def _compile(commands: Commands, stale: list[Path], record: Ledger) -> str:
-    project, is_own = commands.project, _Ownership(commands)
+    project, is_own = commands.project, Ownership(commands)
     msvc, started = commands.compiler.like_msvc, time.time_ns()
     headers = {source: precompiled.find(commands, source) for source in stale}
 
@@ -176,55 +159,6 @@ def _compile(commands: Commands, stale: list[Path], record: Ledger) -> str:
                 failed, log="\n".join(evidence) if error else outcome.finished.output
             )
     return outcome.finished.output
-
-
-def _link(commands: Commands, record: Ledger) -> None:
-    """Link the framework, and only if that leaves a gap, the far larger rest of TensorFlow."""
-    installation, started = commands.installation, time.time_ns()
-
-    def link() -> None:
-        argv = commands.link(Path(record.runtime) if record.runtime else None)
-        finished = process.run(argv, env=ninja.environment(), cwd=commands.project.root)
-        if finished.status:
-            evidence = [line[: messages.MAX_WIDTH] for line in finished.output.splitlines()]
-            failed = diagnose(
-                "op-link-failed", evidence[: messages.MAX_LINES], library=commands.library.name
-            )
-            raise TfsmithError(failed, log=finished.output)
-
-    with progress.step(f"Link {commands.library.name}"):
-        link()
-        classic = not commands.portable
-        if classic and installation.system == "linux" and not record.runtime:
-            further = check.further_library(commands.library, installation)
-            if further:
-                record.runtime = str(further)
-                link()
-    outside = [*_linked_files(commands), *([installation.framework, installation.cc] * classic)]
-    record.enter(ledger.LINK, [], [str(file) for file in outside if file], started)
-
-
-def _linked_files(commands: Commands) -> Iterator[Path]:
-    """Yield the user's libraries that the link may have read."""
-    project = commands.project
-    words = [name if os.path.isabs(name) else f"-l{name}" for name in project.libraries]
-    words += [*project.link_flags, *commands.options.link_flags]
-    folders = [
-        *project.library_dirs,
-        *(project.root / word[2:] for word in words if word[:2] == "-L"),
-    ]
-    for word in words:
-        shapes = (
-            [word[3:]]
-            if word[:3] == "-l:"
-            else [f"lib{word[2:]}.{end}" for end in ("a", "so", "dylib")]
-        )
-        files = (
-            [at / shape for at in folders for shape in shapes]
-            if word[:2] == "-l"
-            else [project.root / word]
-        )
-        yield from filter(os.path.isfile, files)
 
 
 def _publish(library: Path) -> str:

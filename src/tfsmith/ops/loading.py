@@ -131,7 +131,9 @@ def _tensorflow() -> Any:
     except ModuleNotFoundError as error:
         if error.name != "tensorflow":
             raise
-        fix = f"{sys.executable} -m pip install tensorflow"
+        from tfsmith.host import pythons
+
+        fix = pythons.pip(Path(sys.executable), "install", "tensorflow")
         raise TfsmithError.of("tensorflow-not-installed", fix=fix, python=sys.executable) from None
     return tensorflow
 

@@ -64,6 +64,13 @@ def is_cuda(source: Path) -> bool:
     return ".cu" in [suffix.lower() for suffix in source.suffixes[-2:]]
 
 
+def require_ops(paths: Iterable[Path]) -> None:
+    """Raise TfsmithError unless each value of `--ops` is a file or a folder."""
+    for path in paths:
+        if not (path.is_file() or path.is_dir()):
+            raise TfsmithError.of("ops-not-found", path=path.absolute())
+
+
 def read(paths: Sequence[Path]) -> Project:
     """Return the project that some source files, folders or one project file make.
 

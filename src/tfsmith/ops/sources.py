@@ -44,16 +44,20 @@ def own_header(name: str, mark: str, includer: Path, includes: Sequence[Path]) -
     return None
 
 
-def outside_includes(sources: Iterable[Path], includes: Sequence[Path]) -> Iterator[str]:
-    """Yield what the sources, and their own headers, include from outside the project."""
+def included(
+    sources: Iterable[Path], includes: Sequence[Path], foreign: tuple[str, ...]
+) -> Iterator[tuple[str, Path | None]]:
+    """Yield each name that the sources and their own headers include, with the project's file.
+
+    A name that starts as one of `foreign` does is never the project's.
+    """
     files = list(sources)
     seen = set(files)
     for file in files:
         for mark, name in INCLUDE.findall(code(file)):
-            header = own_header(name, mark, file, includes)
-            if not header or name == PORTABLE_HEADER:
-                yield name
-            elif header not in seen:
+            header = None if name.startswith(foreign) else own_header(name, mark, file, includes)
+            yield name, header
+            if header and header not in seen:
                 seen.add(header)
                 files.append(header)
 
@@ -61,8 +65,8 @@ def outside_includes(sources: Iterable[Path], includes: Sequence[Path]) -> Itera
 def are_portable(sources: Iterable[Path], includes: Sequence[Path]) -> bool:
     """Return whether the sources use the portable header, and none of TensorFlow's."""
     found = False
-    for name in outside_includes(sources, includes):
-        if name.startswith(_THEIRS):
+    for name, header in included(sources, includes, (PORTABLE_HEADER,)):
+        if not header and name.startswith(_THEIRS):
             return False
         found |= name == PORTABLE_HEADER
     return found

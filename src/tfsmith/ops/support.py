@@ -25,6 +25,11 @@ def refusal(installation: Installation, *, portable: bool) -> Diagnosis | None:
         pywrap and pywrap.suffix == ".pyd" and pywrap.with_suffix(".lib").is_file()
     ):
         return diagnose("classic-op-unsupported", release=release)
+    return lost_headers(installation)
+
+
+def lost_headers(installation: Installation) -> Diagnosis | None:
+    """Return the fault of an installation that lacks the headers of a classic op."""
     header = "tensorflow/core/framework/op_kernel.h"
     if not any((folder / header).is_file() for folder in installation.includes):
         return diagnose(

@@ -1,6 +1,7 @@
 """The TensorFlows that a command for several releases works on."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,16 +11,21 @@ from tfsmith.installs import Installation
 from tfsmith.toolchain import tensorflows
 
 
+def split(*lists: str) -> tuple[str, ...]:
+    """Return the items of texts such as "2.18.1, 2.22"."""
+    return tuple(item for text in lists for item in re.findall(r"[^,\s]+", text))
+
+
 def named(pythons: Sequence[str], releases: Sequence[str]) -> list[Installation]:
     """Return the installation in each interpreter, then each release, provisioned if need be.
 
     Raises TfsmithError, and for a misspelt name does so before any download.
     """
-    versions = [known.resolve(release).version for release in releases]
+    versions = [known.resolve(release).version for release in split(*releases)]
     found = [
         installs.find(tensorflows.choose(python, None).path, afresh=True) for python in pythons
     ]
-    found += [installs.find(tensorflows.provision(version).path) for version in versions]
+    found += [tensorflows.installation(None, version) for version in versions]
     return list(dict.fromkeys(found))
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tfsmith.binaries import elf
 from tfsmith.models import search
+from tfsmith.ops.support import PORTABLE_MARK
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose
 
 _LIBRARY = re.compile(r"\.(so(\.\d+)*|a|lo|o)$", re.IGNORECASE)
@@ -34,7 +35,7 @@ def warnings(library: Path, checkout: Path) -> list[Diagnosis]:
     evidence = []
     if not _is_archive(library):
         read = elf.read(library)
-        if read.shared and search.mentions(library, [b"tfsmith_ops_v1"]):
+        if read.shared and search.mentions(library, [PORTABLE_MARK.encode()]):
             raise TfsmithError.of("overlay-portable-binary", library=library)
         for needed in read.needed:
             if needed.startswith(_TENSORFLOW):

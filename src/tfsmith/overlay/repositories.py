@@ -16,6 +16,7 @@ from tfsmith import templates
 from tfsmith.ops import project as projects
 from tfsmith.ops import sources
 from tfsmith.ops.project import Project
+from tfsmith.ops.support import OWN_INCLUDE
 from tfsmith.overlay import prebuilt
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose
 
@@ -24,7 +25,6 @@ PORTABLE_DEPS = tuple(
     f"@org_tensorflow//tensorflow/c:{name}"
     for name in ("kernels", "ops", "tf_status", "tf_tensor", "tf_tstring")
 )
-_PORTABLE_INCLUDE = Path(sources.__file__).with_name("include")
 _NOT_IN_A_LABEL = re.compile(r"[^\w.+=,~/-]", re.ASCII)
 
 
@@ -44,10 +44,9 @@ def read(paths: Sequence[Path], deps: Sequence[str], checkout: Path) -> list[Rep
 
     Raises TfsmithError for a path that is none of these.
     """
+    projects.require_ops(paths)
     found, loose = [], []
-    for path in dict.fromkeys(Path(os.path.abspath(given.expanduser())) for given in paths):
-        if not path.exists():
-            raise TfsmithError.of("ops-not-found", path=path)
+    for path in dict.fromkeys(Path(os.path.abspath(given)) for given in paths):
         if path.is_dir() or path.suffix.lower() == ".toml":
             project = projects.read([path])
             found.append(_from_sources(project, project.root, deps))
@@ -92,8 +91,8 @@ def _from_sources(project: Project, origin: Path, deps: Sequence[str]) -> Reposi
     folders = list(map(placed, includes))
     flags = [*(f"-D{define}" for define in project.defines), *project.flags]
     if uses_ours:
-        for file in sorted(_PORTABLE_INCLUDE.rglob("*.h")):
-            hdrs[f"include/{file.relative_to(_PORTABLE_INCLUDE).as_posix()}"] = file
+        for file in sorted(OWN_INCLUDE.rglob("*.h")):
+            hdrs[f"include/{file.relative_to(OWN_INCLUDE).as_posix()}"] = file
         folders.append("include")
         flags = ["-std=c++17", "-DTFSMITH_LINK_TENSORFLOW", *flags]
     link_flags = [*project.link_flags, *(f"-L{folder}" for folder in project.library_dirs)]
@@ -122,18 +121,11 @@ def _from_sources(project: Project, origin: Path, deps: Sequence[str]) -> Reposi
 
 def _headers(compiled: Sequence[Path], includes: Sequence[Path]) -> tuple[list[Path], bool]:
     """Return the project's headers that its sources reach, and whether they reach ours."""
-    files, uses_ours = list(compiled), False
-    seen = set(files)
-    for file in files:
-        for mark, name in sources.INCLUDE.findall(sources.code(file)):
-            uses_ours |= name.startswith("tfsmith/")
-            # TensorFlow's headers must be the server's, even if the project has others at hand.
-            if not name.startswith(("tfsmith/", "tensorflow/core/", "tensorflow/c/")):
-                header = sources.own_header(name, mark, file, includes)
-                if header and header not in seen:
-                    seen.add(header)
-                    files.append(header)
-    return sorted(files[len(compiled) :]), uses_ours
+    # TensorFlow's headers must be the server's, even if the project has others at hand.
+    foreign = ("tfsmith/", "tensorflow/core/", "tensorflow/c/")
+    found = list(sources.included(compiled, includes, foreign))
+    headers = {header for _, header in found if header}.difference(compiled)
+    return sorted(headers), any(name.startswith("tfsmith/") for name, _ in found)
 
 
 def _build(**lists: Iterable[str]) -> str:

@@ -15,6 +15,11 @@ def printable(text: str) -> str:
     return _CONTROLS.sub("", text)
 
 
+def quoted(output: str) -> list[str]:
+    """Return a program's output as lines of evidence: none empty, and none very long."""
+    return [line[:300] for line in output.splitlines() if line.strip()]
+
+
 class Diagnosis(msgspec.Struct, frozen=True):
     """One problem. `id` is its stable name in the catalogue."""
 

@@ -77,7 +77,6 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "TF_DeleteBuffer": (None, _P),
     "TF_LoadLibrary": (_P, c_char_p, _P),
     "TF_GetOpList": (Buffer, _P),
-    "TF_GetAllOpList": (POINTER(Buffer),),
     "TF_GetRegisteredKernelsForOp": (POINTER(Buffer), c_char_p, _P),
     "TF_NewGraph": (_P,),
     "TF_DeleteGraph": (None, _P),
@@ -194,10 +193,6 @@ class Api:
         with self.status() as status:
             handle = self.TF_LoadLibrary(os.fsencode(library), status)
         return bytes(self.TF_GetOpList(handle).read())
-
-    def all_ops(self) -> bytes:
-        """Return every op registered so far, as a serialized OpList."""
-        return self.take(self.TF_GetAllOpList())
 
     def kernels(self, op: str) -> bytes:
         """Return the kernels registered for an op, as a serialized KernelList."""

@@ -35,7 +35,7 @@ def from_build(folder: Path) -> Kit:
     includes, licences = contents.includes(folder / "include"), contents.licences(folder)
     lib = folder / "lib"
     if manifest.system == "windows":
-        standard = _standard(manifest.release) if manifest.target == "cclib" else None
+        standard = package.cxx_standard(manifest.release) if manifest.target == "cclib" else None
         return dlls.kit_of(folder, [lib], manifest.release, origin, includes, licences, standard)
     found = {api: contents.find(lib, name) for api, name in LINK_NAMES.items()}
     framework, cc = contents.find(lib, FRAMEWORK), found.pop("cc")
@@ -47,7 +47,7 @@ def from_build(folder: Path) -> Kit:
         defines = [f"EIGEN_MAX_ALIGN_BYTES={package.EIGEN_ALIGNMENT}"]
         if manifest.system == "linux":
             defines.append(f"_GLIBCXX_USE_CXX11_ABI={_has_new_strings(framework or cc):d}")
-        targets.append(Target("cc", cc, tuple(defines), _standard(manifest.release)))
+        targets.append(Target("cc", cc, tuple(defines), package.cxx_standard(manifest.release)))
     kit = Kit(
         release=manifest.release,
         system=manifest.system,
@@ -82,10 +82,6 @@ def _manifest(folder: Path) -> _Manifest:
     if manifest.target not in TARGETS or not version_key(manifest.release):
         raise refuse(f"it was built with --target {manifest.target} from {manifest.release}")
     return manifest
-
-
-def _standard(release: str) -> int:
-    return next(standard for since, standard in package.STANDARDS if version_key(release) >= since)
 
 
 def _has_new_strings(library: Library) -> bool:

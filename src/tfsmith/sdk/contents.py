@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from tfsmith import cache
-from tfsmith.binaries import elf, loader
+from tfsmith.binaries import elf, formats, loader
 from tfsmith.host import platforms
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose
 from tfsmith.sdk.kit import PROOFS, Api, Kit, Library
@@ -109,6 +109,5 @@ def _closure(
 
 
 def _is_elf(file: Path) -> bool:
-    with file.open("rb") as stream:
-        # All but Mach-O, so that a damaged file is reported by the reader of ELF.
-        return stream.read(4) not in (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
+    # All but Mach-O, so that a damaged file is reported by the reader of ELF.
+    return formats.system_of(file) != "macos"

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import installs
 from tfsmith.binaries import pe
 from tfsmith.binaries.pe import Export, Pe
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose
@@ -43,7 +42,7 @@ def from_dll(path: Path, python: str | None = None, tf: str | None = None) -> Ki
     if not includes or python or tf:
         if not (python or tf or stated):
             raise TfsmithError.of("sdk-no-headers", library=path.name)
-        wheel = installs.find(tensorflows.choose(python, tf or (None if python else stated)).path)
+        wheel = tensorflows.installation(python, tf or (None if python else stated))
         if stated and version_key(stated)[:2] != wheel.release:
             facts = {"library": path.name, "stated": stated, "release": wheel.version}
             raise TfsmithError.of("sdk-headers-mismatch", (), None, **facts)

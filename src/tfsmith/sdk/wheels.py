@@ -21,7 +21,7 @@ def from_environment(python: str | None, tf: str | None) -> Kit:
         release = releases.resolve(tf)
         if version_key(release.minor) < STANDALONE_SINCE:
             return conda.instead_of(release.version, platforms.current().system)
-    return from_installation(installs.find(tensorflows.choose(python, tf).path))
+    return from_installation(tensorflows.installation(python, tf))
 
 
 def from_wheel(path: Path) -> Kit:

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -65,7 +65,8 @@ def write(kit: Kit, output: Path, *, copy: bool = False, force: bool = False) ->
         with progress.step(f"Pack {output.name}"):
             packing.pack({**pieces, MANIFEST: _encode(manifest)}, output)
     else:
-        _folder(pieces, manifest, output, linked=linked, force=force)
+        with nullcontext() if linked else progress.step(f"Copy to {output.name}"):
+            _folder(pieces, manifest, output, linked=linked, force=force)
     warnings = kit.warnings + ((diagnose("sdk-without-cuda"),) if kit.nvidia and not linked else ())
     return Sdk(output, kit.release, kit.system, kit.origin, kit.home, linked, apis, warnings)
 

@@ -1,5 +1,6 @@
 """Reads TensorFlow Serving's configuration files, which are protobuf text."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ def source(name: str, path: str, **policy: Any) -> Source:
         raise TfsmithError.of("bad-model-name", name=repr(name))
     if re.match(r"\w\w+://", path):
         raise TfsmithError.of("remote-model-path", path=path)
-    return Source(name, Path(path).absolute(), **policy)
+    return Source(name, Path(os.path.expanduser(path)).absolute(), **policy)
 
 
 def sources(file: Path) -> tuple[Source, ...]:

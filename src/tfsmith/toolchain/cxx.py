@@ -104,14 +104,20 @@ def choose(needs: Needs, named: Sequence[str] = ()) -> Cxx:
             return _with_linker(chosen)
         reason = fault.summary
     if sys.platform != "linux":
-        how = (
-            "xcode-select --install"
-            if sys.platform == "darwin"
-            else "install Visual Studio's C++ tools"
+        raise TfsmithError.of(
+            "compiler-missing", [reason], compilers.install_command(), compiler="c++"
         )
-        raise TfsmithError.of("compiler-missing", [reason], how, compiler="c++")
     progress.note(f"{reason}, so gcc comes from conda-forge.")
     return provision(gcc_for(needs))
+
+
+def too_old(family: str, version: str, needs: Needs, fix: str | None = None) -> Diagnosis | None:
+    """Return the fault of a compiler that predates what the code needs."""
+    oldest = needs.oldest(family)
+    if not oldest or version_key(version) >= version_key(oldest):
+        return None
+    facts = {"compiler": f"{family} {version}", "release": needs.release}
+    return diagnose("compiler-too-old", (), fix, needed=f"{family} {oldest} or later", **facts)
 
 
 def gcc_for(needs: Needs) -> int:
@@ -145,12 +151,9 @@ def _named(argv: tuple[str, ...]) -> Cxx:
 def _fault(compiler: Cxx, needs: Needs) -> Diagnosis | None:
     facts = {"compiler": f"{compiler.family} {compiler.version}", "release": needs.release}
     fix = "unset CXX, and tfsmith finds or installs a compiler that works"
+    if old := too_old(compiler.family, compiler.version, needs, fix):
+        return old
     version = version_key(compiler.version)
-    oldest = needs.oldest(compiler.family)
-    if oldest and version < version_key(oldest):
-        return diagnose(
-            "compiler-too-old", (), fix, needed=f"{compiler.family} {oldest} or later", **facts
-        )
     newest = _newest_for(needs.cuda, compiler.family)
     if newest and version[: len(version_key(newest))] > version_key(newest):
         needed = f"{compiler.family} {newest}"

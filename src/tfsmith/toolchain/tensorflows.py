@@ -3,7 +3,7 @@
 import platform
 import sys
 
-from tfsmith import releases
+from tfsmith import installs, releases
 from tfsmith.host import platforms
 from tfsmith.host.pythons import Python
 from tfsmith.problems import TfsmithError
@@ -50,3 +50,8 @@ def provision(version: str, python: str | None = None) -> Python:
 def choose(python: str | None, tf: str | None) -> Python:
     """Return the interpreter that `--python` and `--tf` together mean."""
     return provision(tf, python) if tf else pythons.resolve(python)
+
+
+def installation(python: str | None, tf: str | None) -> installs.Installation:
+    """Return the TensorFlow that `--python` and `--tf` together mean. Raises TfsmithError."""
+    return installs.find(choose(python, tf).path)

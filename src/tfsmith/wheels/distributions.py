@@ -15,6 +15,7 @@ from tfsmith.installs import Installation
 from tfsmith.ops import package, targets
 from tfsmith.ops import project as projects
 from tfsmith.ops.build import Options
+from tfsmith.ops.package import manifest
 from tfsmith.ops.project import Project
 from tfsmith.problems import TfsmithError, diagnose
 from tfsmith.toolchain import nvcc
@@ -102,7 +103,7 @@ def _read(path: Path) -> tuple[Project, Path]:
         missing = "a Python package in src/" if declared.name else "a pyproject.toml with a name"
         raise TfsmithError.of("not-a-wheel-project", folder=project.root, missing=missing)
     ops = code / package.FOLDER
-    if ops.with_suffix(".py").exists() or (ops.exists() and not (ops / package.MANIFEST).exists()):
+    if ops.with_suffix(".py").exists() or (ops.exists() and not (ops / manifest.NAME).exists()):
         raise TfsmithError.of("ops-name-taken", package=code)
     packing.validate(project.root)
     for requirement in filter(_TENSORFLOW.match, declared.dependencies):
@@ -112,8 +113,8 @@ def _read(path: Path) -> tuple[Project, Path]:
 
 def _installations(request: Request, project: Project) -> Sequence[Installation]:
     if request.pythons or request.releases:
-        return targets.named(request.pythons, split(*request.releases))
-    if releases := split(os.environ.get("TFSMITH_TF", "")) or project.tf:
+        return targets.named(request.pythons, request.releases)
+    if releases := targets.split(os.environ.get("TFSMITH_TF", "")) or project.tf:
         return targets.named((), releases)
     if project.portable:
         return ()
@@ -129,16 +130,11 @@ def _every_gpu(project: Project, installations: Sequence[Installation]) -> tuple
     return nvcc.choose(installations[0].cuda_version, (), _GPU_FAMILIES).archs
 
 
-def split(*lists: str) -> tuple[str, ...]:
-    """Return the items of texts such as "2.18.1, 2.22"."""
-    return tuple(" ".join(lists).replace(",", " ").split())
-
-
 def _is_op_wheel(file: Path) -> bool:
     if not zipfile.is_zipfile(file):
         return False
     with zipfile.ZipFile(file) as archive:
-        return any(name.endswith(f"/{package.MANIFEST}") for name in archive.namelist())
+        return any(name.endswith(f"/{manifest.NAME}") for name in archive.namelist())
 
 
 def _deliver(make: Callable[[Path], Path], folder: Path) -> Path:

@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 
 from tfsmith import cache
+from tfsmith.ops.package import manifest
 from tfsmith.problems import TfsmithError
 
 FOLDER = "_ops"
-MANIFEST = "tfsmith-ops.json"
 _LOADER = Path(__file__).with_name("loader_script.py")
 
 
@@ -56,9 +56,9 @@ def write_ops(
         file = f"{release or 'portable'}/{name}{library.suffix}"
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(library, folder / file)
-        entries.append({"file": file, "tensorflow": release})
-    manifest = msgspec.json.encode({"version": 1, "libraries": entries, "ops": sorted(ops)})
-    cache.write(folder / MANIFEST, msgspec.json.format(manifest, indent=2) + b"\n")
+        entries.append(manifest.Binary(file, release))
+    listed = manifest.Manifest(manifest.VERSION, tuple(entries), tuple(sorted(ops)))
+    cache.write(folder / manifest.NAME, msgspec.json.format(msgspec.json.encode(listed)) + b"\n")
     shutil.copyfile(_LOADER, folder / "__init__.py")
 
 

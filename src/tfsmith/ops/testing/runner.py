@@ -19,7 +19,7 @@ from tfsmith.ops import package
 from tfsmith.ops.build import Built, Options, build
 from tfsmith.ops.project import Project
 from tfsmith.ops.testing import CHECKS, CHECKS_NAME
-from tfsmith.problems import Diagnosis, TfsmithError, diagnose
+from tfsmith.problems import Diagnosis, TfsmithError, diagnose, quoted
 from tfsmith.toolchain import pythons
 
 _NO_TESTS = 5  # an exit status of pytest
@@ -137,6 +137,9 @@ def _pytest(
 def _borrowed_packages(python: Path, root: Path) -> list[Path]:
     """Return folders in the cache that hold what the tests need and the interpreter lacks."""
     from packaging.requirements import InvalidRequirement, Requirement
+    from packaging.utils import canonicalize_name
+
+    from tfsmith.installs import records
 
     declared = package.metadata(root)
     try:
@@ -144,10 +147,9 @@ def _borrowed_packages(python: Path, root: Path) -> list[Path]:
         wanted = [Requirement(one) for one in ("pytest", *declared.dependencies, *tests_need)]
     except InvalidRequirement as error:
         raise TfsmithError.of("bad-settings", file=root / "pyproject.toml", reason=error) from None
-    listed = [one.name for top in search_path(python) for one in top.glob("*.*-info")]
-    present = {_canonical(name.partition("-")[0]) for name in listed}
-    present |= {"tensorflow", "tensorflow_cpu", "tensorflow_gpu", "tfsmith"}
-    missing = [str(one) for one in wanted if _canonical(one.name) not in present]
+    present = {"tensorflow", "tensorflow-cpu", "tensorflow-gpu", "tfsmith"}
+    present.update(records.packages_in(search_path(python)))
+    missing = [str(one) for one in wanted if canonicalize_name(one.name) not in present]
     base = host_pythons.describe(python)
     if not missing or not base:
         return []
@@ -156,16 +158,12 @@ def _borrowed_packages(python: Path, root: Path) -> list[Path]:
     return list(search_path(pythons.environment(base, missing).path))
 
 
-def _canonical(name: str) -> str:
-    return re.sub(r"[-_.]+", "_", name).lower()
-
-
 def _ending(status: int) -> str:
     return signal.Signals(-status).name if -status in set(signal.Signals) else f"status {status}"
 
 
 def _crash_evidence(output: str) -> list[str]:
     """Return the top of the stack that Python prints on a fatal signal, or the last lines."""
-    lines = [line[:300] for line in output.splitlines() if line.strip()]
+    lines = quoted(output)
     fatal = next((at for at, line in enumerate(lines) if "Fatal Python error" in line), None)
     return lines[-8:] if fatal is None else lines[max(fatal - 4, 0) : fatal + 6]

@@ -5,22 +5,21 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
 
 from tfsmith import progress
 from tfsmith.installs import Installation
+from tfsmith.ops import project
 from tfsmith.problems import TfsmithError
-from tfsmith.serving import configs
+from tfsmith.serving import configs, extra
 from tfsmith.serving.options import Options
 from tfsmith.serving.supervisor import versions
 from tfsmith.serving.supervisor.children import Launcher
 from tfsmith.serving.supervisor.pool import Pool
 from tfsmith.serving.supervisor.ports import Ports
 
-EXTRA = ("grpc", "httptools", "numpy", "orjson", "prometheus_client", "uvicorn", "uvloop")
 TICK_SECONDS = 1
 
 
@@ -36,12 +35,11 @@ def preflight(options: Options) -> None:
     """Raise TfsmithError for what is wrong whichever TensorFlow serves."""
     if sys.platform == "win32":
         raise TfsmithError.of("serve-needs-posix")
-    if missing := [name for name in EXTRA if not find_spec(name)]:
-        evidence = [f"missing: {', '.join(missing)}"]
-        raise TfsmithError.of("serve-not-installed", evidence, python=sys.executable)
+    extra.require()
     for source in options.sources:
         if not versions.folders(source):
             raise versions.no_versions(source)
+    project.require_ops(options.ops)
 
 
 def serve(options: Options, install: Installation, on_ready: Callable[[Running], None]) -> None:

@@ -5,42 +5,24 @@ from pathlib import Path
 import click
 import msgspec
 
-from tfsmith.cli.options import json_option
+from tfsmith.cli import values
+from tfsmith.cli.options import (
+    cuda_arch_option,
+    json_option,
+    output_option,
+    pythons_option,
+    releases_option,
+)
 from tfsmith.cli.output import print_json
 from tfsmith.ops import targets
-from tfsmith.wheels import distributions
 
 
 @click.command("wheel")
-@click.argument("path", default=".", type=click.Path(path_type=Path))
-@click.option(
-    "--tf",
-    "releases",
-    metavar="VERSION",
-    multiple=True,
-    help="Build for this release. Repeat it for several. Default: the project's `tf`.",
-)
-@click.option(
-    "--python",
-    "pythons",
-    metavar="P",
-    multiple=True,
-    help="Build for the TensorFlow in this interpreter or environment. Repeat it for several.",
-)
-@click.option(
-    "--cuda-arch",
-    "cuda_archs",
-    metavar="ARCH",
-    multiple=True,
-    help="Compile CUDA kernels for this GPU, such as 8.6. Default: every family that nvcc knows.",
-)
-@click.option(
-    "-o",
-    "--output",
-    metavar="DIR",
-    type=click.Path(path_type=Path),
-    help="The folder for the wheel. Default: dist/ in the project.",
-)
+@click.argument("path", default=".", type=values.PATH)
+@pythons_option
+@releases_option
+@cuda_arch_option("every family that nvcc knows")
+@output_option("DIR", "The folder for the wheel. Default: dist/ in the project.")
 @click.option("--force", is_flag=True, help="Replace a file of the wheel's name, whatever it is.")
 @json_option
 def command(
@@ -52,12 +34,18 @@ def command(
     force: bool,
     as_json: bool,
 ) -> None:
-    """Make a wheel of the op project in PATH, which needs no tfsmith and no compiler."""
+    """Make a wheel that installs with no tfsmith and no compiler.
+
+    PATH is the project's folder or file; the default is the current folder. If no TensorFlow is
+    named, the project's `tf` setting comes before the active environment.
+    """
+    from tfsmith.wheels import distributions
+
     request = distributions.Request(
         path=path,
         pythons=pythons,
         releases=releases,
-        cuda_archs=distributions.split(*cuda_archs),
+        cuda_archs=targets.split(*cuda_archs),
         ambient=targets.active(),
     )
     folder = output or (path if path.is_dir() else path.parent) / "dist"

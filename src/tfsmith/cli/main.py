@@ -1,18 +1,19 @@
-"""The entry point: runs a command, and turns each failure into a diagnosis and an exit status."""
+"""The entry point: runs a command, prints how it failed if it did, and gives the exit status."""
 
-import errno
+import io
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import takewhile
 
 import click
-from msgspec.structs import replace
 
 from tfsmith import progress
+from tfsmith.cli import failures, output
 from tfsmith.cli.groups import ModuleGroup
-from tfsmith.cli.output import print_diagnoses, print_json
 from tfsmith.cli.reporter import ConsoleReporter
-from tfsmith.problems import TfsmithError
+from tfsmith.problems import Diagnosis, TfsmithError, diagnose
 
 INTERRUPTED = 130
 
@@ -21,6 +22,7 @@ root = click.version_option(package_name="tfsmith")(
         "tfsmith.cli.commands",
         name="tfsmith",
         help="The native toolchain for TensorFlow.",
+        epilog="`tfsmith COMMAND --help` describes a command. `tfsmith doctor` is a good start.",
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
 )
@@ -33,48 +35,45 @@ def main() -> None:
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
+    # A path that the terminal's encoding cannot hold is no reason to fail a finished job.
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run(sys.argv[1:]))
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command. Returns its exit status: what it returned, or 0 for None."""
+    own = list(takewhile("--".__ne__, arguments))  # the rest are Bazel's
+    output.json_printed.clear()
     try:
         with progress.reporting(ConsoleReporter()):
-            return int(root.main(list(arguments), "tfsmith", standalone_mode=False) or 0)
+            status = root.main(
+                list(arguments), "tfsmith", standalone_mode=False, color=output.colour()
+            )
+            return int(status or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return 2
     except (click.Abort, KeyboardInterrupt):
-        click.echo("Interrupted. The same command resumes.", err=True)
+        _answer(own, [diagnose("interrupted")])
+        click.echo("Interrupted. Finished steps are kept.", err=True)
         return INTERRUPTED
     except click.UsageError as error:
-        command = error.ctx.command_path if error.ctx else "tfsmith"
-        failure = TfsmithError.of("bad-usage", message=error.format_message(), command=command)
+        failure = failures.of_usage(error, root, own)
     except OSError as error:
-        failure = _from_system(error)
+        failure = failures.of_system(error)
+    except UnicodeEncodeError as error:
+        failure = failures.of_text(error)
     except TfsmithError as error:
-        failure = _explained(error)
-    if "--json" in arguments:
-        print_json({"diagnoses": failure.diagnoses})
-    print_diagnoses(failure.diagnoses)
+        failure = failures.explained(error)
+    _answer(own, failure.diagnoses)
+    with suppress(OSError):
+        output.print_diagnoses(failure.diagnoses)
     return failure.exit_code
 
 
-def _explained(error: TfsmithError) -> TfsmithError:
-    """Puts the causes that a failed program's output shows before the report that it failed."""
-    if not error.log:
-        return error
-    from tfsmith.explain import diagnose_text
-
-    known = {diagnosis.id for diagnosis in error.diagnoses}
-    causes = [cause for cause in diagnose_text(error.log) if cause.id not in known]
-    if known != {"command-failed"} or not causes:
-        return TfsmithError(*error.diagnoses, *causes)
-    # The causes quote the lines that matter, so the end of the log would only bury them.
-    return TfsmithError(*causes, *(replace(failed, evidence=()) for failed in error.diagnoses))
-
-
-def _from_system(error: OSError) -> TfsmithError:
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return TfsmithError.of("disk-full", [str(error)], path=error.filename)
-    return TfsmithError.of("file-error", path=error.filename, reason=error.strerror or error)
+def _answer(arguments: Sequence[str], diagnoses: Sequence[Diagnosis]) -> None:
+    """Print the one object that `--json` promises, unless the command already has."""
+    if "--json" in arguments and not output.json_printed.is_set():
+        with suppress(OSError):  # standard output may be what failed
+            output.print_json({"diagnoses": diagnoses})

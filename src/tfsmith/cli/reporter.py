@@ -1,17 +1,20 @@
 """Draws the library's progress on standard error."""
 
-import shutil
+import os
 import sys
+import threading
 import time
+from contextlib import suppress
 
 import click
 
 from tfsmith import progress
-from tfsmith.cli.output import print_diagnoses
+from tfsmith.cli import output
 from tfsmith.problems import Diagnosis, printable
 
 TERMINAL_INTERVAL = 0.1
 LOG_INTERVAL = 30.0
+_ERASE = "\r\x1b[K"
 
 
 def duration(seconds: float) -> str:
@@ -23,45 +26,78 @@ def duration(seconds: float) -> str:
 
 
 class ConsoleReporter(progress.Reporter):
-    """One line per step. A terminal sees it change; a log gets a line every half minute."""
+    """One line per step. A terminal sees it change; a log gets a line every half minute.
+
+    A thread does the drawing, so that a step which says nothing still shows that it runs.
+    """
 
     def __init__(self) -> None:
-        self.live = sys.stderr.isatty()
-        self.titles: list[str] = []
-        self.drawn = time.monotonic()
+        self._live = bool(sys.stderr and sys.stderr.isatty()) and os.environ.get("TERM") != "dumb"
+        self._lock = threading.Lock()
+        self._steps: list[tuple[str, float]] = []
+        self._detail = ""
+        self._shown = False
+        self._idle = threading.Event()
 
     def started(self, title: str) -> None:
-        self.titles.append(title)
-        self.drawn = time.monotonic()
-        if self.live:
-            self._draw(f"  .. {title}")
+        with self._lock:
+            self._steps.append((title, time.monotonic()))
+            self._detail = ""
+            if len(self._steps) == 1:
+                self._idle = threading.Event()
+                threading.Thread(target=self._tick, args=(self._idle,), daemon=True).start()
+            if self._live:
+                self._draw()
 
     def finished(self, title: str, seconds: float, ok: bool) -> None:
-        self.titles.remove(title)
         mark = click.style("ok", fg="green") if ok else click.style("!!", fg="red")
-        self._erase()
-        click.echo(f"  {mark} {printable(title)} ({duration(seconds)})", err=True)
+        with self._lock:
+            self._steps.remove(next(step for step in self._steps[::-1] if step[0] == title))
+            self._detail = ""
+            if not self._steps:
+                self._idle.set()
+            self._line(f"  {mark} {printable(title)} ({duration(seconds)})")
 
     def update(self, detail: str, done: int | None, total: int | None) -> None:
-        if time.monotonic() - self.drawn < (TERMINAL_INTERVAL if self.live else LOG_INTERVAL):
-            return
-        self.drawn = time.monotonic()
-        share = f" {100 * done // total}%" if done is not None and total else ""
-        self._draw(f"  .. {self.titles[-1] if self.titles else ''}{share} {detail}")
+        share = f"{100 * done // total}% " if done is not None and total else ""
+        self._detail = share + detail
 
     def note(self, text: str) -> None:
-        self._erase()
-        click.echo(printable(text), err=True)
+        with self._lock:
+            self._line(printable(text))
 
     def warn(self, diagnosis: Diagnosis) -> None:
-        self._erase()
-        print_diagnoses([diagnosis], "warning")
+        with self._lock:
+            self._erase()
+            output.print_diagnoses([diagnosis], "warning")
 
-    def _draw(self, line: str) -> None:
+    def _tick(self, idle: threading.Event) -> None:
+        with suppress(OSError):  # the job's own next line reports a stream that has gone
+            while not idle.wait(TERMINAL_INTERVAL if self._live else LOG_INTERVAL):
+                with self._lock:
+                    if not idle.is_set():
+                        self._draw()
+
+    def _draw(self) -> None:
+        title, start = self._steps[-1]
+        line = f"  .. {title} ({duration(time.monotonic() - start)}) {self._detail}"
+        line = printable(line).replace("\n", " ").replace("\t", " ").rstrip()
+        if not self._live:
+            self._line(line)
+            return
+        # A line that wraps cannot be erased.
+        columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+        line = line[: columns - 1]
+        while output.width(line) >= columns:
+            line = line[:-1]
+        click.echo(_ERASE + line, err=True, nl=False, color=True)
+        self._shown = True
+
+    def _line(self, text: str) -> None:
         self._erase()
-        width = shutil.get_terminal_size().columns - 1 if self.live else None
-        click.echo(printable(line)[:width], err=True, nl=not self.live)
+        click.echo(text, err=True, color=output.colour())
 
     def _erase(self) -> None:
-        if self.live:
-            click.echo("\r\x1b[K", err=True, nl=False)
+        if self._shown:
+            click.echo(_ERASE, err=True, nl=False, color=True)
+            self._shown = False

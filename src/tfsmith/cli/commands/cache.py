@@ -56,7 +56,7 @@ def show_folder(as_json: bool) -> None:
     if as_json:
         print_json({"folder": cache.root(), "diagnoses": []})
     else:
-        click.echo(cache.root())
+        click.echo(str(cache.root()))
 
 
 @command.command("list")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tfsmith.cli import options
+from tfsmith.cli import options, values
 from tfsmith.cli.output import print_diagnoses, print_json, print_table, size
 from tfsmith.problems import printable
 
@@ -19,13 +19,14 @@ _COLOURS = {"ready": "green", "unavailable": "yellow", "blocked": "red"}
 
 
 @click.command()
-@click.argument("version", required=False)
+@click.argument("version", required=False, type=values.RELEASE)
 @options.python_option
 @options.json_option
 def command(version: str | None, python: str | None, as_json: bool) -> int:
-    """Check this machine and its TensorFlow, and say what each job still needs.
+    """Say what this machine still needs for each job.
 
-    With VERSION, also check it against that release. Nothing is installed or changed.
+    It checks the active TensorFlow too, and with VERSION, the build and the wheel of that release.
+    Nothing is installed or changed.
     """
     from tfsmith import doctor
 

@@ -8,6 +8,7 @@ import sys
 import click
 
 from tfsmith import explain
+from tfsmith.cli import values
 from tfsmith.cli.options import json_option
 from tfsmith.cli.output import print_diagnoses, print_json, print_table
 from tfsmith.problems import TfsmithError
@@ -17,11 +18,11 @@ _FILE_NAME = re.compile(r"[^\s:]+|(?:[A-Z]:)?[^:]+\.(?:log|txt|out|err)", re.IGN
 
 
 @click.command()
-@click.argument("subject", nargs=-1, metavar="LOG|-|STATUS")
+@click.argument("subject", nargs=-1, metavar="LOG|-|STATUS", type=values.PATH_TEXT)
 @click.option("--list", "as_list", is_flag=True, help="List the causes that can be read in a log.")
 @json_option
 def command(subject: tuple[str, ...], as_list: bool, as_json: bool) -> int:
-    """Name the cause of a failure from its log, or describe a status code.
+    """Name the cause of a failure, from its log or status code.
 
     Give a log file, - for standard input, or a pasted line in quotes. A status code can be a
     number or a name: 3, INVALID_ARGUMENT or InvalidArgumentError.

@@ -1,34 +1,27 @@
 """`tfsmith overlay`."""
 
+import os
 import shlex
-import sys
 from pathlib import Path
 
 import click
 
-from tfsmith.cli import options
+from tfsmith.cli import options, values
 from tfsmith.cli.output import print_diagnoses, print_json
 from tfsmith.problems import printable
 
-_PATH = click.Path(path_type=Path)
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 @click.command("overlay")
-@click.argument("checkout", metavar="SERVING_CHECKOUT", type=_PATH)
-@click.argument("more_ops", metavar="", nargs=-1, type=_PATH)
-@click.option(
-    "--ops",
-    multiple=True,
-    metavar="PATH...",
-    type=_PATH,
-    help="Op sources, a folder or project of them, or a prebuilt library.",
-)
+@click.argument("checkout", metavar="SERVING_CHECKOUT", type=values.FOLDER)
+@click.argument("more_ops", metavar="", nargs=-1, type=values.PATH)
+@options.ops_option
 @click.option("--target", metavar="LABEL", help="The binary to link. Default: the model server.")
 @click.option("--dep", multiple=True, metavar="LABEL", help="A further dependency of the ops.")
 @click.option("--undo", is_flag=True, help="Take out every op that overlay wired in.")
 @click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask, even on a terminal.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask, even on a terminal.")
 @options.json_option
 def command(
     checkout: Path,
@@ -41,13 +34,14 @@ def command(
     yes: bool,
     as_json: bool,
 ) -> int:
-    """Wire custom ops into a TensorFlow Serving checkout, and print the build command.
+    """Wire custom ops into a TensorFlow Serving checkout.
 
-    The diff is shown first. Running it again brings the ops' copies up to date.
+    It shows the diff first, and ends with the command that builds the server. Running it again
+    brings the ops' copies up to date.
     """
     from tfsmith import overlay
 
-    checkout = checkout.expanduser().resolve()
+    checkout = checkout.resolve()
     if undo and (ops or more_ops or target or dep):
         raise click.UsageError(
             "--undo takes out every op, so it takes no --ops, --target or --dep."
@@ -65,7 +59,7 @@ def command(
             click.secho(line, fg=_COLOURS.get(line[:1]))
         print_diagnoses(plan.warnings, "warning")
     applying = bool(plan.changes) and not dry_run
-    asking = applying and not (yes or as_json) and sys.stdin.isatty() and sys.stdout.isatty()
+    asking = applying and not (yes or as_json) and os.isatty(0) and os.isatty(1)
     if asking and not click.confirm("Make these changes?", default=True):
         return 1
     if applying:

@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from tfsmith import cache
-from tfsmith.cli import options
+from tfsmith.cli import options, values
 from tfsmith.cli.output import print_diagnoses, print_json, print_table
 from tfsmith.problems import printable
 
@@ -22,35 +22,28 @@ if TYPE_CHECKING:
 @click.option(
     "--from-build",
     metavar="DIR",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    type=values.Location("dir", exists=True, file_okay=False),
     help="Take the output of `tfsmith build --target clib|cclib|lite`.",
 )
 @click.option(
     "--from-wheel",
     metavar="PATH",
-    type=click.Path(exists=True, path_type=Path),
+    type=values.Location(exists=True),
     help="Take a wheel of any system, or its unpacked folder.",
 )
 @click.option(
     "--from-dll",
     metavar="FILE",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=values.Location(exists=True, dir_okay=False),
     help="Take a Windows DLL. --tf or --python can name the wheel that has its headers.",
 )
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    metavar="DIR",
-    type=click.Path(path_type=Path),
-    help="A folder, or an archive: .tar.gz, .tar.xz, .tar or .zip.",
+@options.output_option(
+    "DIR", "A folder, or an archive: .tar.gz, .tar.xz, .tar or .zip.", required=True
 )
 @click.option("--copy", is_flag=True, help="Copy the files, for a tree that can be moved.")
 @click.option("--force", is_flag=True, help="Write into a folder that holds other files.")
 @options.json_option
-@click.pass_context
 def command(
-    context: click.Context,
     python: str | None,
     tf: str | None,
     from_build: Path | None,
@@ -61,12 +54,17 @@ def command(
     force: bool,
     as_json: bool,
 ) -> None:
-    """Lay out TensorFlow's headers and libraries for C and C++, with CMake and pkg-config files."""
+    """Lay out TensorFlow's headers and libraries for C and C++.
+
+    They come with files for CMake and pkg-config, and an example program.
+    """
     from tfsmith import sdk
 
-    typed = context.get_parameter_source("python") is click.core.ParameterSource.COMMANDLINE
+    typed = options.typed("python")
     if sum(map(bool, (from_build, from_wheel, from_dll or tf or typed))) > 1:
-        context.fail("Give only one of --from-build, --from-wheel, --from-dll, --python and --tf.")
+        raise click.UsageError(
+            "Give only one of --from-build, --from-wheel, --from-dll, --python and --tf."
+        )
     if from_build:
         kit = sdk.from_build(from_build)
     elif from_wheel:

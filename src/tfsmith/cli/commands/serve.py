@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 import msgspec
 
-from tfsmith.cli.options import json_option, python_option, tf_option
+from tfsmith.cli import values
+from tfsmith.cli.options import json_option, ops_option, python_option, tf_option
 from tfsmith.cli.output import print_json, print_table
 from tfsmith.problems import TfsmithError
 from tfsmith.serving import configs
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 PORT = click.IntRange(0, 65535)
-FILE = click.Path(path_type=Path)
+FILE = values.PATH
 SECONDS = click.FloatRange(0, 1e6)
 THREADS = click.IntRange(-1, 4096)
 
@@ -39,6 +40,14 @@ class Command(click.Command):
             raise TfsmithError.of("serving-flag-unsupported", flag=error.option_name) from None
 
 
+def limit(name: str, default: int, most: int | None, help: str) -> Callable[[F], F]:
+    """Return the option for a count of at least 1."""
+    kind = click.IntRange(1, most)
+    return click.option(
+        f"--{name}", type=kind, metavar="N", default=default, show_default=True, help=help
+    )
+
+
 def carried(
     name: str, kind: Any, help: str, metavar: str, default: object = None
 ) -> Callable[[F], F]:
@@ -49,20 +58,32 @@ def carried(
 
 
 @click.command(cls=Command)
-@click.argument("folder", metavar="[DIR]", required=False)
-@click.option("--ops", multiple=True, type=FILE, help="An op library, a folder, or op sources.")
+@click.argument("folder", metavar="[DIR]", required=False, type=values.FOLDER_TEXT)
+@ops_option
 @python_option
 @tf_option
-@click.option("--name", help="The model's name in requests. Default: that of DIR.")
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--rest-port", type=PORT, metavar="N", help="Default: 8501. 0 takes a free one.")
-@click.option("--grpc-port", type=PORT, metavar="N", help="Default: 8500. 0 takes a free one.")
-@click.option("--workers", type=click.IntRange(1, 256), default=1, help="Processes. Default: 1.")
-@click.option("--max-request-mb", type=click.IntRange(1, 2047), default=64, help="Default: 64.")
-@click.option("--max-queue", type=click.IntRange(1), default=1024, help="Default: 1024 a worker.")
+@click.option("--name", metavar="NAME", help="The model's name in requests. Default: that of DIR.")
+@click.option(
+    "--host", default="127.0.0.1", metavar="ADDRESS", show_default=True, help="Where to listen."
+)
+@click.option(
+    "--rest-port",
+    type=PORT,
+    metavar="N",
+    help="The port for REST; 0 takes a free one. Default: 8501.",
+)
+@click.option(
+    "--grpc-port",
+    type=PORT,
+    metavar="N",
+    help="The port for gRPC; 0 takes a free one. Default: 8500.",
+)
+@limit("workers", 1, 256, "Processes that run the models.")
+@limit("max-request-mb", 64, 2047, "Refuse a larger request.")
+@limit("max-queue", 1024, None, "Refuse requests while a worker has this many.")
 @json_option
 @carried("model_name", str, "As --name. Default: default.", "NAME")
-@carried("model_base_path", str, "As DIR.", "DIR")
+@carried("model_base_path", values.FOLDER_TEXT, "As DIR.", "DIR")
 @carried("model_config_file", FILE, "Serve the models of this ModelServerConfig.", "FILE")
 @carried("model_config_file_poll_wait_seconds", SECONDS, "0 reads it once.", "S", 0)
 @carried("allow_version_labels_for_unavailable_models", bool, "Always so here.", "BOOL")
@@ -80,19 +101,17 @@ def carried(
 @carried("tensorflow_inter_op_parallelism", THREADS, "Ops that run at once.", "N", 0)
 @carried("per_process_gpu_memory_fraction", click.FloatRange(0, 1), "0 grows as needed.", "F", 0)
 def command(python: str | None, tf: str | None, as_json: bool, **flags: Any) -> None:
-    """Serve models, custom ops included, over TensorFlow Serving's REST and gRPC APIs.
+    """Serve models, custom ops included, over REST and gRPC.
 
-    DIR is a SavedModel, or a folder of numbered versions. The flags with underscores are those
-    of tensorflow_model_server.
+    DIR is a SavedModel, or a folder of numbered versions. The APIs are TensorFlow Serving's, and
+    the flags with underscores are those of its tensorflow_model_server.
     """
-    from tfsmith import installs
     from tfsmith.serving.supervisor import server
     from tfsmith.toolchain import tensorflows
 
     options = _options(flags)
     server.preflight(options)
-    install = installs.find(tensorflows.choose(python, tf).path)
-    server.serve(options, install, _print_json if as_json else _print)
+    server.serve(options, tensorflows.installation(python, tf), _print_json if as_json else _print)
 
 
 def _options(flags: dict[str, Any]) -> Options:
@@ -152,7 +171,7 @@ def _sources(flags: dict[str, Any]) -> tuple[Source, ...]:
         return configs.sources(file)
     name = flags["name"] or flags["model_name"]
     if folder and not name:
-        named = Path(os.path.abspath(folder))
+        named = Path(os.path.abspath(os.path.expanduser(folder)))
         is_version = versions.is_saved_model(named) and versions.number_of(named.name) is not None
         name = (named.parent if is_version else named).name
     return (configs.source(name or "default", folder or base),)

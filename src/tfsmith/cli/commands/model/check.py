@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tfsmith.cli import options
+from tfsmith.cli import options, values
 from tfsmith.cli.output import print_diagnoses, print_json, print_table
 from tfsmith.problems import printable
 
@@ -14,14 +14,8 @@ if TYPE_CHECKING:
 
 
 @click.command("check")
-@click.argument("model", metavar="DIR", type=click.Path(path_type=Path))
-@click.option(
-    "--ops",
-    multiple=True,
-    metavar="PATH",
-    type=click.Path(path_type=Path),
-    help="An op library, a folder of them, or op sources to build. Repeatable.",
-)
+@click.argument("model", metavar="DIR", type=values.PATH)
+@options.ops_option
 @click.option("--tags", metavar="TAG,...", help="The graph to check. Default: the one for serving.")
 @options.python_option
 @options.tf_option
@@ -34,15 +28,18 @@ def command(
     tf: str | None,
     as_json: bool,
 ) -> int:
-    """List a model's signatures, and find a library for each op that TensorFlow lacks.
+    """List a model's signatures, and find a library for each op.
 
     DIR is a SavedModel, a folder of numbered versions, or a frozen graph's file.
     """
-    from tfsmith import installs, models
+    from tfsmith import models
+    from tfsmith.ops import project as projects
     from tfsmith.toolchain import tensorflows
 
-    models.locate(model)  # before a release is downloaded for nothing
-    install = installs.find(tensorflows.choose(python, tf).path)
+    # Before a release is downloaded for nothing.
+    models.locate(model)
+    projects.require_ops(ops)
+    install = tensorflows.installation(python, tf)
     wanted = [tag.strip() for tag in tags.split(",")] if tags else None
     report = models.check([model], install, ops, wanted)
     if as_json:

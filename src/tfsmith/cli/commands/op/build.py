@@ -6,7 +6,14 @@ from pathlib import Path
 import click
 
 from tfsmith import installs
-from tfsmith.cli.options import json_option, python_option, tf_option
+from tfsmith.cli import values
+from tfsmith.cli.options import (
+    cuda_arch_option,
+    json_option,
+    output_option,
+    python_option,
+    tf_option,
+)
 from tfsmith.cli.output import print_diagnoses, print_json
 from tfsmith.ops import build, editors, support
 from tfsmith.ops import project as projects
@@ -17,27 +24,21 @@ NAMED_OPS = 5
 
 
 @click.command("build")
-@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(path_type=Path))
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=values.PATH)
 @python_option
 @tf_option
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    help="Where to put the library. Default: NAME.so beside the sources.",
-)
-@click.option("--debug", is_flag=True, help="Keep symbols and assertions, and optimise little.")
+@output_option("FILE", "Where to put the library. Default: NAME.so beside the sources.")
+@click.option("--debug", is_flag=True, help="Keep symbols and assertions, for a debugger.")
 @click.option("--sanitize", is_flag=True, help="Catch bad memory use and undefined behaviour.")
-@click.option(
-    "--cuda-arch",
-    "cuda_archs",
-    multiple=True,
-    metavar="ARCH",
-    help="GPUs to compile for, such as 8.0,9.0. Default: those present.",
-)
+@cuda_arch_option("those present")
 @click.option("--no-cuda", is_flag=True, help="Leave the CUDA sources out.")
-@click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Compile N files at once.")
+@click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Run N compilers at once. Default: what fits.",
+)
 @click.option("--dry-run", is_flag=True, help="Print the commands, and compile nothing.")
 @json_option
 def command(
@@ -58,7 +59,7 @@ def command(
     PATH is source files, a folder, or a project file. The default is the current folder.
     """
     project = projects.read(paths or [Path()])
-    installation = installs.find(tensorflows.choose(python, tf).path)
+    installation = tensorflows.installation(python, tf)
     options = build.Options(
         output=_output(output, project, installation),
         debug=debug,
@@ -100,7 +101,7 @@ def _output(
     given: Path | None, project: projects.Project, installation: installs.Installation
 ) -> Path:
     name = project.name + support.SUFFIXES[installation.system]
-    output = (given or project.root).expanduser().absolute()
+    output = (given or project.root).absolute()
     if output.is_dir():
         return output / name
     if output.suffix.lower() in (*projects.SUFFIXES, ".h", ".hpp", ".py", ".toml"):

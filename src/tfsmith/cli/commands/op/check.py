@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from tfsmith import installs
+from tfsmith.cli import values
 from tfsmith.cli.options import json_option, python_option, tf_option
 from tfsmith.cli.output import print_diagnoses, print_json
 from tfsmith.ops import check
@@ -13,13 +13,17 @@ from tfsmith.toolchain import tensorflows
 
 
 @click.command("check")
-@click.argument("library", type=click.Path(path_type=Path))
+@click.argument("library", type=values.PATH)
 @python_option
 @tf_option
 @json_option
 def command(library: Path, python: str | None, tf: str | None, as_json: bool) -> int:
-    """Say whether an op library will load, and if not, why. It is never loaded or run."""
-    installation = installs.find(tensorflows.choose(python, tf).path)
+    """Say whether an op library will load, and if not, why.
+
+    LIBRARY is only read: it is never loaded or run.
+    """
+    check.require(library)
+    installation = tensorflows.installation(python, tf)
     diagnoses = check.check(library, installation)
     warnings = () if diagnoses else check.cautions(library, installation)
     if as_json:

@@ -7,6 +7,8 @@ from pathlib import Path
 import click
 import msgspec
 
+from tfsmith import releases
+from tfsmith.cli import values
 from tfsmith.cli.options import json_option
 from tfsmith.cli.output import print_json
 from tfsmith.ops import skeletons, targets
@@ -14,7 +16,7 @@ from tfsmith.problems import TfsmithError
 
 
 @click.command("new")
-@click.argument("name", type=click.Path(path_type=Path))
+@click.argument("name", type=values.FOLDER)
 @click.option(
     "--kind",
     type=click.Choice(list(skeletons.KINDS), case_sensitive=False),
@@ -25,7 +27,10 @@ from tfsmith.problems import TfsmithError
 )
 @json_option
 def command(name: Path, kind: str, as_json: bool) -> None:
-    """Start an op project in the folder NAME: kernel, wrapper, gradient and tests."""
+    """Start an op project: kernel, wrapper, gradient and tests.
+
+    NAME is the folder to make, which also names the op.
+    """
     installation = None
     with suppress(TfsmithError):
         installation = targets.inside(targets.active())
@@ -36,5 +41,5 @@ def command(name: Path, kind: str, as_json: bool) -> None:
     click.echo(f"Wrote the {kind} op {written.op} in {written.folder}")
     for file in written.files:
         click.echo(f"  {file}")
-    release = "" if installation else " --tf 2.22"
+    release = "" if installation else f" --tf {releases.resolve('latest').minor}"
     click.echo(f"Next: tfsmith op test {shlex.quote(str(name))}{release}")

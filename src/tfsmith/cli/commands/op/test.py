@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from tfsmith.cli.options import json_option
+from tfsmith.cli import values
+from tfsmith.cli.options import json_option, pythons_option, releases_option
 from tfsmith.cli.output import print_diagnoses, print_json, print_table
 from tfsmith.ops import project, targets
 from tfsmith.ops.testing import runner
@@ -15,21 +16,9 @@ _MARKS = {"passed": "ok", "failed": "FAILED", "skipped": "skipped", "crashed": "
 
 
 @click.command("test")
-@click.argument("path", default=".", type=click.Path(path_type=Path))
-@click.option(
-    "--python",
-    "pythons",
-    metavar="P",
-    multiple=True,
-    help="Test in this interpreter or environment. Repeat it for several. Default: the active one.",
-)
-@click.option(
-    "--tf",
-    "releases",
-    metavar="VERSION",
-    multiple=True,
-    help="Test in this release, provisioned in the cache. Repeat it for several.",
-)
+@click.argument("path", default=".", type=values.PATH)
+@pythons_option
+@releases_option
 @click.option("-k", "selection", metavar="EXPRESSION", help="Run the tests that match, as pytest.")
 @json_option
 def command(
@@ -39,7 +28,11 @@ def command(
     selection: str | None,
     as_json: bool,
 ) -> int:
-    """Build the op project in PATH and run its tests, with one TensorFlow or several."""
+    """Build an op project, and test it with each TensorFlow named.
+
+    PATH is the project's folder or file; the default is the current folder. If no TensorFlow is
+    named and the active environment has none, the project's `tf` setting names the releases.
+    """
     ops = project.read([path])
     installations = targets.named(pythons, releases) or targets.default(ops.tf)
     runs = [runner.run(ops, installation, selection) for installation in installations]

@@ -1,6 +1,7 @@
 """Keeps one process for each contender, paused whenever it is not its turn."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -26,8 +27,10 @@ _SIGILL_ON_WINDOWS = 0xC000001D
 class Child:
     """Takes orders, one at a time. Any failure is raised as a TfsmithError."""
 
-    def __init__(self, name: str, popen: "subprocess.Popen[bytes]", log: Path) -> None:
-        self.name, self._popen, self._log = name, popen, log
+    def __init__(
+        self, name: str, python: Path, popen: "subprocess.Popen[bytes]", log: Path
+    ) -> None:
+        self.name, self._python, self._popen, self._log = name, python, popen, log
         self._family: list[psutil.Process] = []
         self._doing, self._since = "", 0
 
@@ -110,6 +113,8 @@ class Child:
             doing=self._doing,
             signal=ending,
             status=None if raised else status,
+            python=shlex.quote(str(self._python)),
+            model="" if raised and self._doing.endswith(" model") else None,
         )
         return TfsmithError(*{cause.id: cause for cause in causes}.values(), failed)
 
@@ -135,7 +140,7 @@ def start(
             raise TfsmithError.of(
                 "program-missing", program=python, reason=error.strerror
             ) from None
-    child = Child(name, popen, folder / "log")
+    child = Child(name, python, popen, folder / "log")
     try:
         yield child
     finally:

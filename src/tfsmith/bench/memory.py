@@ -44,10 +44,7 @@ class Room(msgspec.Struct, frozen=True):
 
 def room(request: Request) -> Room:
     """Return what is free now, within any container's limit."""
-    import psutil
-
-    allowed = resources.memory() - psutil.Process().memory_info().rss
-    host, builds = min(psutil.virtual_memory().available, allowed), request.builds
+    host, builds = resources.free_memory(), request.builds
     total = max((gpu.memory for gpu in gpus.gpus()), default=0) if request.device == "gpu" else 0
     if not total:
         return Room(builds, request.device == "gpu", host)

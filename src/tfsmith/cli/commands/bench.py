@@ -71,7 +71,7 @@ def command(
     as_json: bool,
     **given: Any,
 ) -> int:
-    """Time the same work in several builds of TensorFlow, and compare them.
+    """Time the same work in several builds of TensorFlow.
 
     The builds take turns, and the first one named is the baseline. Results are checked, and a
     difference that noise can explain is called so.

@@ -13,7 +13,7 @@ from typing import TypeVar
 import msgspec
 
 from tfsmith.credentials import public
-from tfsmith.problems import TfsmithError, diagnose
+from tfsmith.problems import TfsmithError, diagnose, quoted
 
 Argv = Sequence[str | os.PathLike[str]]
 Env = Mapping[str, str]
@@ -34,7 +34,7 @@ class Finished(msgspec.Struct, frozen=True):
     def error(self, what: str, log: Path | None = None) -> TfsmithError:
         """Return the error that says `what` failed, carrying the output for `explain`."""
         output = public(self.output)
-        tail = [line[:300] for line in output.splitlines() if line.strip()][-EVIDENCE_LINES:]
+        tail = quoted(output)[-EVIDENCE_LINES:]
         failed = diagnose("command-failed", tail, what=what, status=self.status, log=log)
         return TfsmithError(failed, log=output)
 

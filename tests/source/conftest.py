@@ -3,6 +3,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import colleagues
 import pytest
 
 from tfsmith import cache
@@ -46,3 +47,10 @@ def small_checkout(tensorflow_tree, tmp_path_factory):
     for command in ("init -qb main", "add -Af", "commit -qm tree", "tag -am tag v1"):
         subprocess.run(["git", *command.split()], cwd=tree, env=os.environ | who, check=True)
     return tree
+
+
+@pytest.fixture(scope="module")
+def colleague(tmp_path_factory):
+    """The environment of another user: another name, home, PATH and cache."""
+    with colleagues.arrive(tmp_path_factory.mktemp("colleague")) as env:
+        yield env

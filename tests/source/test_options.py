@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tfsmith.source import manifest, prepare
+
 PLAN = ("plan", "2.14", "--platform", "debian12", "--json")
 
 
@@ -82,3 +84,10 @@ def test_a_mirrors_password_is_never_printed(cli, form):
     shown = cli("plan", "2.14", "--mirror", "https://me:secret@mirror.invalid/m", *form).stdout
     assert "https://mirror.invalid/m/github.com/tensorflow" in shown
     assert "secret" not in shown
+
+
+def test_a_manifest_of_version_1_opens_and_plans_the_same_build():
+    earlier = manifest.read(Path(__file__).parent / "formats/manifest-1.json")
+    plan = prepare.plan(earlier.request)
+    assert plan.pinned == earlier.request
+    assert {"--copt=-O3", "--define=tflite_with_xnnpack=false"} <= set(plan.bazel.building)

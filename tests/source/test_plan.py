@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from plans import GB, PROGRAMS, answers, command, gcc, ids, of_kind, on, refusal
 
 from tfsmith import TfsmithError, releases
-from tfsmith.host.compilers import VisualStudio
 from tfsmith.host.gpus import Gpu, Toolkit
 from tfsmith.host.programs import Bazel
+from tfsmith.host.windows import VisualStudio
 from tfsmith.source import prepare, steps
 from tfsmith.source.request import Request
 

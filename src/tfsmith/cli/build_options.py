@@ -53,7 +53,7 @@ class BuildCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
         ctx.meta["bazel_args"] = tuple(args[split + 1 :])
-        if file := settings.find(Path.cwd()):
+        if not ctx.resilient_parsing and (file := settings.find(Path.cwd())):
             defaults = msgspec.structs.asdict(settings.read(file, "build", Defaults))
             ctx.default_map = {name: value for name, value in defaults.items() if value is not None}
         return super().parse_args(ctx, args[:split])
@@ -121,14 +121,36 @@ _RESULT = (
     ),
     _option("--mkl", is_flag=True, help="Short for --with mkl."),
     _option("--cuda/--no-cuda", default=False, help="Build for NVIDIA GPUs."),
-    _option("--cuda-arch", multiple=True, metavar="X.Y", help="Default: the GPUs present."),
-    _option("--with", "enable", multiple=True, metavar="FEATURE", help="`plan` lists them."),
-    _option("--without", "disable", multiple=True, metavar="FEATURE", help="Leave one out."),
+    _option(
+        "--cuda-arch",
+        multiple=True,
+        metavar="ARCH",
+        help="GPUs to compile for, such as 8.6 or 8.0,9.0. Default: those present.",
+    ),
+    _option(
+        "--with",
+        "enable",
+        multiple=True,
+        metavar="FEATURE",
+        help="Turn on a feature; `plan` lists them.",
+    ),
+    _option("--without", "disable", multiple=True, metavar="FEATURE", help="Turn off a feature."),
     _option("--debug", is_flag=True, help="Give the folders of --debug-in symbols."),
-    _option("--debug-in", multiple=True, metavar="FOLDER", help="Default: the runtime's core."),
+    _option(
+        "--debug-in",
+        multiple=True,
+        metavar="FOLDER",
+        help="A folder of the tree to give symbols. Default: the runtime's core.",
+    ),
 )
 _SURROUNDINGS = (
-    _option("--jobs", "-j", type=click.IntRange(1), metavar="N", help="Default: what fits."),
+    _option(
+        "--jobs",
+        "-j",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Run N compilers at once. Default: what fits.",
+    ),
     _option(
         "--remote-cache",
         type=Url("http", "https", "grpc", "grpcs"),

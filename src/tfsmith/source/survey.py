@@ -9,12 +9,13 @@ import msgspec
 
 from tfsmith import cache
 from tfsmith.host import compilers, gpus, platforms, programs, pythons, resources
+from tfsmith.host.windows import msys2 as msys2_folder
+from tfsmith.host.windows import visual_studios
 from tfsmith.problems import TfsmithError
 from tfsmith.releases import Recipe
 from tfsmith.source.planning.compiler import accepts
 from tfsmith.source.planning.draft import Host
 from tfsmith.source.request import Request
-from tfsmith.toolchain.pythons import VERSION
 
 _PROGRAMS = ("bash", "g++", "git", "patch", "unzip", "zip", "which")
 
@@ -29,7 +30,7 @@ def here(request: Request, platform: platforms.Platform, recipe: Recipe) -> Host
     """Return this machine's facts. Raises TfsmithError for a named tool that does not run."""
     python = _python(request, recipe, search=True)
     windows = platform.system == "windows"
-    msys2 = compilers.msys2() if windows else None
+    msys2 = msys2_folder() if windows else None
     search = str(msys2 / "usr/bin") if msys2 else None
     wanted = {*_PROGRAMS}
     for packages in (recipe.system_packages.value, recipe.wheel_packages.value):
@@ -52,7 +53,7 @@ def here(request: Request, platform: platforms.Platform, recipe: Recipe) -> Host
         jdks=programs.jdks() if recipe.jdk.value else (),
         gpus=gpus.gpus() if request.cuda else (),
         toolkits=gpus.cuda_toolkits() if request.cuda else (),
-        studios=compilers.visual_studios() if windows else (),
+        studios=visual_studios() if windows else (),
         msys2=msys2,
         programs=frozenset(name for name in wanted if shutil.which(name, path=search)),
         variables=tuple(
@@ -84,7 +85,7 @@ def _has_loopback() -> bool:
 def _python(request: Request, recipe: Recipe, *, search: bool) -> pythons.Python | None:
     """The one asked for; else the active one if the release accepts it; else its newest."""
     spec, accepted = request.python, recipe.python.value
-    if spec and not VERSION.fullmatch(spec):
+    if spec and not pythons.VERSION.fullmatch(spec):
         path = pythons.named(spec)
         if not (named := path and pythons.describe(path)):
             raise TfsmithError.of("python-not-found", spec=spec)

@@ -12,7 +12,6 @@ from tfsmith.host.pythons import Python
 from tfsmith.problems import TfsmithError
 from tfsmith.toolchain import conda
 
-VERSION = re.compile(r"\d(\.\d+){0,2}")
 OLDEST_FOR_UV = (3, 8)
 OLD_VIRTUALENV = "virtualenv<20.22"  # the last that makes environments for Python 2.7 and 3.6
 
@@ -22,7 +21,7 @@ def resolve(spec: str | None) -> Python:
 
     A version that this machine lacks comes from conda-forge. Raises TfsmithError.
     """
-    if spec and VERSION.fullmatch(spec):
+    if spec and pythons.VERSION.fullmatch(spec):
         if installed := pythons.find(spec):
             return installed
         path = pythons.inside(conda.environment([f"python={spec}", "pip"]))

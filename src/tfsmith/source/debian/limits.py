@@ -8,8 +8,6 @@ from tfsmith.releases import Range, Release
 from tfsmith.source.debian.pins import route
 from tfsmith.source.request import Request
 
-_NOT_PINNED = re.compile(r"Failed to download repo (\S+?):? download is disabled")
-_FETCH_FAILED = re.compile(r"during the fetch of repository '([^']+)'")
 _STUB_TARGET = re.compile(r"no such (?:target|package) '@([\w.-]+)//")
 
 
@@ -36,18 +34,20 @@ def refusals(request: Request, release: Release, platform: Platform) -> list[Dia
     return found
 
 
-def reword(error: TfsmithError) -> TfsmithError:
-    """Return the error in this route's terms, if it is one that only this route meets."""
+def dropped(error: TfsmithError) -> TfsmithError:
+    """Return the error in this route's terms, if it is for a file that has left Debian's pool."""
     first = error.diagnoses[0]
     if first.id == "download-missing" and "/pool/main/" in first.summary:
         file = first.summary.split()[0].rpartition("/")[2]
         return TfsmithError.of("debian-file-gone", [first.summary], file=file)
-    stub = _STUB_TARGET.search(error.log)
-    pinned = route().repositories.get(stub[1]) if stub else None
-    missing = stub if pinned and pinned.macros else None
-    if "download is disabled" in error.log:
-        missing = _NOT_PINNED.search(error.log) or _FETCH_FAILED.search(error.log)
-    if missing:
-        why = f"it needs the repository {missing[1]}, which is not among the pinned inputs"
-        return TfsmithError.of("debian-cannot-build", [why], what="this target")
     return error
+
+
+def unpinned(log: str, refused: str | None) -> TfsmithError | None:
+    """Return the error for a repository that Bazel was `refused`, or that is only a stub here."""
+    stub = _STUB_TARGET.search(log)
+    pinned = route().repositories.get(stub[1]) if stub else None
+    if missing := refused or (stub[1] if stub and pinned and pinned.macros else None):
+        why = f"it needs the repository {missing}, which is not among the pinned inputs"
+        return TfsmithError.of("debian-cannot-build", [why], what="this target")
+    return None

@@ -5,11 +5,12 @@ from typing import Any
 
 import msgspec
 
-from tfsmith.host.compilers import Compiler, VisualStudio
+from tfsmith.host.compilers import Compiler
 from tfsmith.host.gpus import Gpu, Toolkit
 from tfsmith.host.platforms import Platform
 from tfsmith.host.programs import Bazel, Jdk
 from tfsmith.host.pythons import Python
+from tfsmith.host.windows import VisualStudio
 from tfsmith.problems import Diagnosis
 from tfsmith.releases import Fact, Recipe
 from tfsmith.source import fetching

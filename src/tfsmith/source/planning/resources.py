@@ -30,7 +30,7 @@ def size(draft: Draft, flags: BazelFlags) -> list[str]:
         return []
     heap = min(max(host.memory // 4, HEAP_LIMITS[0]), HEAP_LIMITS[1])
     spare = max(host.memory - heap, GB)
-    reason = f"{host.cores} cores and {host.memory / GB:.1f} GB, container limits included"
+    reason = f"{host.cores} cores and {host.memory / 1e9:.1f} GB, container limits included"
     fitting = max(1, min(host.cores, spare // JOB_MEMORY[draft.request.cuda]))
     at_once, cores = jobs or fitting, host.cores
     if site.remote_executor:
@@ -51,8 +51,8 @@ def check_storage(draft: Draft) -> None:
         return
     kind = "cuda" if request.cuda else "lite" if request.target == "lite" else "cpu"
     needed = DISK_GB["debian" if request.origin == "debian" else kind] * (2 if request.debug else 1)
-    if host.free_disk < needed * GB:
-        free = f"{host.free_disk / GB:.1f}"
+    if host.free_disk < needed * 1e9:
+        free = f"{host.free_disk / 1e9:.1f}"
         draft.warnings.append(diagnose("disk-low", path=host.cache, free=free, needed=needed))
     if not PLAIN_PATH.fullmatch(host.cache):
         fix = "$env:TFSMITH_CACHE = 'C:\\tfs'" if draft.windows else None

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from tfsmith import process, progress
 from tfsmith.credentials import public
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose
+from tfsmith.source import debian
 from tfsmith.source.plan import Plan
 from tfsmith.source.running import access, actions, services, stages
 from tfsmith.source.steps import Run
@@ -22,6 +23,7 @@ _CACHE_FLAGS = ("--remote_cache=", "--remote_http_cache=")
 _COMPLAINT = re.compile(
     r"^(?:WARNING|ERROR): .*(?:[Rr]emote [Cc]ache|remote execution capabilities).*", re.MULTILINE
 )
+_REFUSED = re.compile(r"during the fetch of repository '([^']+)'|Failed to download repo (\S+?):? ")
 _SUMMARY = re.compile(r"^INFO: \d+ process(?:es)?[:,] (.*?)\.?\r?$", re.MULTILINE)
 
 
@@ -80,8 +82,18 @@ class Caller:
         elif complaints and self.cache and not self.warnings:
             self._warn(diagnose("remote-cache-failed", complaints, url=public(self.cache)))
         if finished.status not in (0, *allow):
-            raise finished.error(what, Path(str(step.log)))
+            raise self._lacking(finished.output) or finished.error(what, Path(str(step.log)))
         return finished
+
+    def _lacking(self, output: str) -> TfsmithError | None:
+        """Where Bazel may not download, a repository that it asks for is one that we lack."""
+        found = "download is disabled" in output and _REFUSED.search(output)
+        refused = (found[1] or found[2]) if found else None
+        if self.plan.pinned.origin == "debian":
+            return debian.unpinned(output, refused)
+        if refused and self.plan.site.bundle:
+            return TfsmithError.of("bundle-incomplete", [f"lacks  the repository {refused}"])
+        return None
 
     def _run(self, step: Run) -> process.Finished:
         def kept(flags: tuple[str, ...]) -> tuple[str, ...]:

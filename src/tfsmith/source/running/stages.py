@@ -36,7 +36,7 @@ def provide(stage: Stage) -> Path:
             try:
                 _perform(here(stage), log)
             except TfsmithError as error:
-                raise debian.reword(error) from None
+                raise debian.dropped(error) from None
         log.unlink(missing_ok=True)
 
     return cache.obtain(kind, name, make)
@@ -59,8 +59,8 @@ def prepared(plan: Plan) -> Iterator[Path]:
             for stage in plan.preparations:
                 run(stage, folder)
             yield folder
-        except TfsmithError as error:
-            raise debian.reword(error) from None
+        except TfsmithError:
+            raise
         except BaseException:
             bazel.stop_server(Path(here(plan.bazel.output_base)))
             raise

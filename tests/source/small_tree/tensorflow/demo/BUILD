@@ -15,6 +15,20 @@ genrule(
     cmd = "if [ ! -e $(MARK) ]; then echo $$$$ > $(MARK); sleep 300; fi; echo done > $@",
 )
 
+# Lasts while the file MARK is there, and is followed by another action.
+genrule(
+    name = "held",
+    outs = ["held.txt"],
+    cmd = "echo > $(MARK).began; while [ -e $(MARK) ]; do sleep 0.1; done; echo $(MARK) > $@",
+)
+
+genrule(
+    name = "after_held",
+    srcs = ["held.txt"],
+    outs = ["after_held.txt"],
+    cmd = "cp $< $@",
+)
+
 genrule(
     name = "out_of_memory",
     outs = ["never.txt"],

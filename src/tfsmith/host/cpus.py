@@ -1,12 +1,12 @@
 """This machine's processor, and the compiler flags that `--cpu` means."""
 
-import re
 import warnings
 from functools import cache
 from typing import TYPE_CHECKING
 
 import msgspec
 
+from tfsmith.host.numbers import numbers
 from tfsmith.problems import TfsmithError
 
 if TYPE_CHECKING:
@@ -66,10 +66,10 @@ def compiler_flags(level: str, family: str, compiler_version: str, machine: str)
     name = _checked(level, machine)
     if name == "baseline":
         return ()
-    numbers = tuple(map(int, re.findall(r"\d+", compiler_version)[:3]))
+    version = numbers(compiler_version)[:3]
 
     def has(named: str) -> bool:
-        return not numbers or numbers >= _SINCE.get(named, {}).get(family, ())
+        return not version or version >= _SINCE.get(named, {}).get(family, ())
 
     if not has(name):
         compiler = f"{family} {compiler_version}"
@@ -83,7 +83,7 @@ def compiler_flags(level: str, family: str, compiler_version: str, machine: str)
         return _LEVELS["sse4"][0] if family == "clang-cl" and "sse4_2" in wanted else ()
     if name in _LEVELS:
         return _LEVELS[name][0]
-    return _tuned(_target(name), "apple-clang" if family == "xcode" else family, numbers)
+    return _tuned(_target(name), "apple-clang" if family == "xcode" else family, version)
 
 
 def _checked(level: str, machine: str) -> str:
@@ -109,11 +109,11 @@ def _target(name: str) -> "Microarchitecture":
     raise TfsmithError.of("cpu-level-unknown", level=name, nearest=", ".join(nearest))
 
 
-def _tuned(target: "Microarchitecture", compiler: str, numbers: tuple[int, ...]) -> tuple[str, ...]:
+def _tuned(target: "Microarchitecture", compiler: str, parts: tuple[int, ...]) -> tuple[str, ...]:
     from archspec.cpu import UnsupportedMicroarchitecture
 
     # A bare major version means its first real release, as gcc's is x.1.
-    version = ".".join(map(str, (*numbers, 1) if len(numbers) == 1 else numbers[:2] or (0,)))
+    version = ".".join(map(str, (*parts, 1) if len(parts) == 1 else parts[:2] or (0,)))
     for candidate in sorted([target, *target.ancestors], key=lambda one: -len(one.features)):
         try:
             with warnings.catch_warnings():

@@ -21,7 +21,7 @@ def named(pythons: Sequence[str], releases: Sequence[str]) -> list[Installation]
 
     Raises TfsmithError, and for a misspelt name does so before any download.
     """
-    versions = [known.resolve(release).version for release in split(*releases)]
+    versions = [known.resolve(one).version for text in releases for one in split(text) or [text]]
     found = [
         installs.find(tensorflows.choose(python, None).path, afresh=True) for python in pythons
     ]

@@ -113,7 +113,7 @@ def _read(path: Path) -> tuple[Project, Path]:
 
 def _installations(request: Request, project: Project) -> Sequence[Installation]:
     if request.pythons or request.releases:
-        return targets.named(request.pythons, request.releases)
+        return targets.named(request.pythons, targets.split(*request.releases))
     if releases := targets.split(os.environ.get("TFSMITH_TF", "")) or project.tf:
         return targets.named((), releases)
     if project.portable:

@@ -77,3 +77,11 @@ def test_json_holds_no_secret_home_or_host_name(doctor, tmp_path):
 )
 def test_bad_input_is_a_usage_error(cli, arguments, id):
     assert cli("doctor", *arguments, "--json", status=2).ids == [id]
+
+
+@pytest.mark.parametrize("release", ["1.15.5", "2.22.0"])
+def test_the_build_job_says_what_the_plan_does(doctor, cli, tmp_path, release):
+    plan = cli("plan", release, "--json", cwd=tmp_path).json
+    (job,) = [one for one in doctor(release, status=None).json["jobs"] if one["name"] == "build"]
+    assert (job["state"] == "ready") == plan["ready"]
+    assert any(note.startswith(f"bazel {plan['tools']['bazel']}") for note in job["notes"])

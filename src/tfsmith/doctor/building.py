@@ -10,6 +10,7 @@ from tfsmith.source import prepare
 from tfsmith.source.request import Request
 
 _TOOLS = ("python", "compiler", "bazel", "jdk")
+_UNTRIED = "its downloads were not tried; behind a firewall, see --mirror and --prefetch"
 _NOT_OF_THE_MACHINE = ("source-unpinned",)
 
 
@@ -19,10 +20,11 @@ def planned(release: Release, python: Path | None) -> Findings:
         plan = prepare.plan(Request(release.version, python=str(python) if python else None))
     except TfsmithError as error:
         return Findings(error.diagnoses)
+    tools = (f"{one.name} {one.value}" for one in plan.choices if one.name in _TOOLS)
     return Findings(
         faults=plan.blockers,
         warnings=tuple(one for one in plan.warnings if one.id not in _NOT_OF_THE_MACHINE),
-        notes=tuple(f"{one.name} {one.value}" for one in plan.choices if one.name in _TOOLS),
+        notes=(*tools, _UNTRIED),
     )
 
 

@@ -19,7 +19,7 @@ def arrive(folder, *, downloads=True):
         "HOME": str(folder / "home"),
         "USER": folder.name,
         "LOGNAME": folder.name,
-        "PATH": f"{folder}/home/bin:{os.environ['PATH']}",
+        "PATH": f"{folder}/home/bin:/bin:{os.environ['PATH']}",
     }
     if downloads:
         for store in ("conda", "uv"):

@@ -222,3 +222,12 @@ def test_other_bazels_know_the_flags(release, version, tmp_path):
     known = subprocess.run(argv, capture_output=True, text=True)
     assert known.returncode == 0, known.stderr
     assert f"--remote_executor={GRPC}" in known.stdout
+
+
+@pytest.mark.parametrize(
+    ("release", "own", "told"),
+    [("2.14", True, True), ("2.14", False, False), ("2.13", True, False)],
+)
+def test_bazels_pip_is_let_see_a_mirror_of_pypi(release, own, told):
+    plan = on("debian12", Request(release), own_pypi=own)
+    assert ("--repo_env=RULES_PYTHON_PIP_ISOLATED=0" in command(plan)) == told

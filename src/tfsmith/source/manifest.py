@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import cache, process
+from tfsmith import cache, formats, process
 from tfsmith.credentials import public
 from tfsmith.problems import TfsmithError
 from tfsmith.source import steps
@@ -14,7 +14,6 @@ from tfsmith.source.running import stages
 
 NAME = "tfsmith-manifest.json"
 VERSION = 1
-MAX_BYTES = 64 << 20
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -34,10 +33,6 @@ class Manifest(msgspec.Struct, frozen=True):
     flags: tuple[str, ...]
     inputs: dict[str, str]
     outputs: dict[str, str]
-
-
-class _Header(msgspec.Struct):
-    version: int
 
 
 def pinned(plan: Plan) -> Request:
@@ -93,14 +88,8 @@ def write(manifest: Manifest, file: Path) -> None:
 def read(file: Path) -> Manifest:
     """Return the manifest in a file, or in a build's folder. Raises TfsmithError."""
     file = file / NAME if file.is_dir() else file
-    try:
-        if file.stat().st_size > MAX_BYTES:
-            raise TfsmithError.of("bad-manifest", file=file, reason="it is larger than 64 MiB")
-        text = file.read_text(encoding="utf-8-sig")
-        if (version := msgspec.json.decode(text, type=_Header).version) != VERSION:
-            reason = f"it has version {version}, and this tfsmith reads {VERSION}"
-            raise TfsmithError.of("bad-manifest", fix="upgrade tfsmith", file=file, reason=reason)
-        return msgspec.json.decode(text, type=Manifest)
-    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError, OSError) as error:
-        reason = getattr(error, "strerror", None) or str(error)
-        raise TfsmithError.of("bad-manifest", file=file, reason=reason) from None
+
+    def refuse(reason: str, fix: str | None) -> TfsmithError:
+        return TfsmithError.of("bad-manifest", fix=fix, file=file, reason=reason)
+
+    return formats.read(file, Manifest, VERSION, refuse)

@@ -49,6 +49,7 @@ def here(request: Request, platform: platforms.Platform, recipe: Recipe) -> Host
         compilers=found,
         digests=tuple((str(each.cc), cache.digest(each.cc)) for each in found[-1:]),
         loopback=_has_loopback(),
+        own_pypi="PIP_INDEX_URL" in os.environ,
         bazels=_bazels(request),
         jdks=programs.jdks() if recipe.jdk.value else (),
         gpus=gpus.gpus() if request.cuda else (),
@@ -117,7 +118,13 @@ def _compilers(request: Request, recipe: Recipe) -> tuple[compilers.Compiler, ..
         found.append(compiler)
         if accepts(request, recipe, compiler.family, compiler.version):
             break
-    return tuple(found)
+    return tuple(map(_canonical, found))
+
+
+def _canonical(compiler: compilers.Compiler) -> compilers.Compiler:
+    """Its path is in every key, and the order of PATH decides between /bin and /usr/bin."""
+    cc, cxx = (each.parent.resolve() / each.name for each in (compiler.cc, compiler.cxx))
+    return msgspec.structs.replace(compiler, cc=cc, cxx=cxx)
 
 
 def _bazels(request: Request) -> tuple[programs.Bazel, ...]:

@@ -1,17 +1,17 @@
 """The format of a bundle: a zip file with these folders, and an index that users keep for years."""
 
 import zipfile
+import zlib
 from pathlib import Path
 
 import msgspec
 
-from tfsmith import cache
+from tfsmith import cache, formats
 from tfsmith.problems import TfsmithError
 from tfsmith.source.request import Request
 
 NAME = "tfsmith-bundle.json"
 VERSION = 1
-MAX_BYTES = 64 << 20
 
 DOWNLOADS = "downloads"  # tfsmith's own, as --distdir takes them
 CONDA = "conda"
@@ -46,24 +46,20 @@ class Index(msgspec.Struct, frozen=True):
     repositories: tuple[str, ...]
 
 
-class _Header(msgspec.Struct):
-    version: int
-
-
 def read(file: Path) -> tuple[Index, str]:
     """Return a bundle's index, and a digest of its content. Raises TfsmithError."""
+
+    def refuse(reason: str, fix: str | None = None) -> TfsmithError:
+        return TfsmithError.of("bad-bundle", fix=fix, file=file, reason=reason)
+
     try:
-        with zipfile.ZipFile(file) as bundle:
+        with zipfile.ZipFile(file) as bundle, bundle.open(NAME) as member:
+            content = member.read(formats.MAX_BYTES + 1)
             members = {each.filename: (each.file_size, each.CRC) for each in bundle.infolist()}
-            if members.get(NAME, (MAX_BYTES,))[0] >= MAX_BYTES:
-                raise TfsmithError.of("bad-bundle", file=file, reason=f"it has no usable {NAME}")
-            text = bundle.read(NAME)
-        if (version := msgspec.json.decode(text, type=_Header).version) != VERSION:
-            reason = f"it has version {version}, and this tfsmith reads {VERSION}"
-            raise TfsmithError.of("bad-bundle", fix="upgrade tfsmith", file=file, reason=reason)
-        return msgspec.json.decode(text, type=Index), cache.key(members)
-    except zipfile.BadZipFile:
-        reason = "it is not a whole zip file"
-    except (msgspec.MsgspecError, RecursionError, OSError) as error:
-        reason = getattr(error, "strerror", None) or str(error)
-    raise TfsmithError.of("bad-bundle", file=file, reason=reason)
+    except KeyError:
+        raise refuse(f"it has no {NAME}") from None
+    except (zipfile.BadZipFile, zlib.error):
+        raise refuse("it is not a whole zip file") from None
+    except OSError as error:
+        raise refuse(error.strerror or str(error)) from None
+    return formats.decode(content, Index, VERSION, refuse), cache.key(members)

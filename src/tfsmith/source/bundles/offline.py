@@ -87,7 +87,9 @@ def _origin(contents: Index, given: Request, folder: str) -> Origin:
     named = (public(given.source), given.ref) in (contents.asked, (gathered.source, gathered.ref))
     # A checkout that is here wins over its copy, as it may have been edited.
     if given.source and (not named or os.path.exists(os.path.expanduser(given.source))):
-        return origins.locate(replace(gathered, **{"ref": None, "sha256": None} | chosen))
+        other = origins.locate(replace(gathered, **{"ref": None, "sha256": None} | chosen))
+        if not other.release or other.pinned.source != gathered.source or gathered.ref:
+            return other
     request = replace(gathered, **chosen | {"source": gathered.source, "ref": gathered.ref})
     if not Path(stages.here(folder), index.SOURCE).is_dir():
         return origins.locate(request)

@@ -82,20 +82,26 @@ def _analysed(made: Plan, title: str) -> Iterator[list[Path]]:
     """Yield the entries of Bazel's cache that an analysis from nothing has used."""
     output_base = Path(stages.here(made.bazel.output_base))
     with stages.prepared(made) as folder:
+        bazel.stop_server(output_base)
+        cache.remove_tree(output_base)
+        # Bazel dates an entry anew when it uses it. This file has the same clock.
+        (folder / "began").touch()
         try:
-            bazel.stop_server(output_base)
-            cache.remove_tree(output_base)
-            # Bazel dates an entry anew when it uses it. This file has the same clock.
-            (folder / "began").touch()
             with progress.step(title):
                 analyse = made.bazel.command("build", "--nobuild", *made.targets)
                 calls.Caller(made).run(analyse, f'"{title}"')
-            began = (folder / "began").stat().st_mtime - 1
-            held = Path(stages.here(str(made.bazel.downloads))).glob("content_addressable/*/*/file")
-            yield [file.parent for file in held if file.stat().st_mtime >= began]
         finally:
             bazel.stop_server(output_base)
-            cache.remove_tree(output_base)
+        began = _changed(folder / "began")
+        held = Path(stages.here(str(made.bazel.downloads))).glob("content_addressable/*/*/file")
+        yield [file.parent for file in held if _changed(file) >= began]
+        cache.remove_tree(folder)
+
+
+def _changed(file: Path) -> float:
+    """A copy from a distdir keeps its date, but not the time at which its status changed."""
+    status = file.stat()
+    return max(status.st_mtime, status.st_ctime)
 
 
 def _try(file: Path) -> None:

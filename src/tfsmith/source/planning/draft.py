@@ -28,6 +28,7 @@ class Host(msgspec.Struct, frozen=True):
     """The machine that will build. Of one that is not `here`, only the platform is known.
 
     `digests` gives the hash of each compiler. Without `loopback`, Bazel can have no server.
+    `own_pypi` says that the user has named a mirror of PyPI.
     """
 
     platform: Platform
@@ -50,6 +51,7 @@ class Host(msgspec.Struct, frozen=True):
     variables: Variables = ()
     digests: Variables = ()
     loopback: bool = True
+    own_pypi: bool = False
 
 
 class Draft:

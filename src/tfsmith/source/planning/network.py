@@ -34,6 +34,10 @@ def apply(draft: Draft, bazel: str, flags: BazelFlags) -> str | None:
     elif request.mirror and request.origin == "upstream":
         _mirror(draft, public(request.mirror), bazel, flags)
 
+    if draft.host.own_pypi and draft.recipe.hermetic_python.value:
+        # rules_python runs pip with --isolated, which would hide PIP_INDEX_URL from it.
+        draft.loading.append("--repo_env=RULES_PYTHON_PIP_ISOLATED=0")
+
     if not flags.repository_cache:
         return None
     folder = f"{site.bundle}/bazel" if site.bundle else f"{SHARED}/downloads"

@@ -34,8 +34,12 @@ def granted(step: Run, bazel: Bazel, secret: Sequence[str]) -> Iterator[Run]:
         env = step.env
         if mirror.username is not None:
             own = Path(os.environ.get("NETRC") or Path.home() / ".netrc")
-            login, password = unquote(mirror.username), unquote(mirror.password or "")
-            entry = f"machine {mirror.hostname} login {login} password {password}\n".encode()
+            known = {
+                "machine": mirror.hostname,
+                "login": mirror.username,
+                "password": mirror.password,
+            }
+            entry = "".join(f"{k} {unquote(v)}\n" for k, v in known.items() if v).encode()
             Path(folder, "netrc").write_bytes(entry + (own.read_bytes() if own.is_file() else b""))
             env += (("NETRC", str(Path(folder, "netrc"))),)
         yield replace(step, argv=(*start, verb, *rest), env=env)

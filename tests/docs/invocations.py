@@ -16,7 +16,7 @@ from tfsmith.cli.main import root
 BEFORE = re.compile(r"[|&;(]+|<\(|\w+=.*|RUN|run:|[-$]|sudo|time|exec|env")
 AFTER = re.compile(r"[|&;()<>]+")
 NOT_COMMANDS = ("text", "indented", "python", "cpp", "toml", "json", "diff")
-PLACEHOLDER = re.compile(r"[A-Z_]+|.*\.\.\..*")
+PLACEHOLDER = re.compile(r"\b[A-Z][A-Z_]*\b|\.\.\.")
 
 
 def find(text):
@@ -74,7 +74,9 @@ def parse_mention(arguments):
     except (click.MissingParameter, click.BadOptionUsage, click.exceptions.NoArgsIsHelpError):
         pass
     except click.BadParameter as error:
-        if not any(PLACEHOLDER.fullmatch(word) and word in error.message for word in arguments):
+        command, own = resolve(arguments)
+        given = command.make_parser(click.Context(command)).parse_args(list(own))[0]
+        if not PLACEHOLDER.search(str(given.get(error.param.name))):
             raise
 
 

@@ -13,9 +13,7 @@ import msgspec
 
 from tfsmith import process, progress
 from tfsmith.host.numbers import numbers
-from tfsmith.host.windows import VisualStudio as VisualStudio
-from tfsmith.host.windows import msys2 as msys2
-from tfsmith.host.windows import visual_studios as visual_studios
+from tfsmith.host.windows import visual_studios
 from tfsmith.problems import TfsmithError, diagnose
 
 Family = Literal["gcc", "clang", "xcode", "msvc", "clang-cl"]

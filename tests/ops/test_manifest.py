@@ -1,3 +1,4 @@
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -14,3 +15,12 @@ def test_the_server_takes_the_patch_that_an_import_would(tmp_path, installed, ch
     install = SimpleNamespace(version=installed, release=(2, 14))
     found = manifest.libraries(tmp_path / "_ops" / manifest.NAME, install)
     assert found == [tmp_path / "_ops" / chosen / "a.so"]
+
+
+def test_a_manifest_of_version_1_opens(tmp_path):
+    sample = Path(__file__).with_name("formats") / "ops-1.json"
+    (tmp_path / manifest.NAME).write_bytes(sample.read_bytes())
+    (library := tmp_path / "2.14.1/zero_out.so").parent.mkdir()
+    library.touch()
+    install = SimpleNamespace(version="2.14.1", release=(2, 14))
+    assert manifest.libraries(tmp_path / manifest.NAME, install) == [library]

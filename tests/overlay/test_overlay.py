@@ -1,7 +1,9 @@
 import os
 import pty
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import serving_checkouts
@@ -172,3 +174,13 @@ def test_bad_input_changes_nothing(cli, checkout, op, files, arguments, cause):
 def test_a_folder_inside_the_checkout_points_to_its_top(cli, checkout, op):
     said = cli("overlay", checkout / SERVERS, "--ops", op, status=2).stderr
     assert f"did you mean {checkout}?" in said
+
+
+def test_what_version_1_wired_in_can_be_taken_out(tmp_path):
+    checkout = shutil.copytree(Path(__file__).with_name("formats") / "checkout-1", tmp_path / "c")
+    undo(checkout)
+    left = {file.name: file.read_text() for file in checkout.rglob("*") if file.is_file()}
+    assert left == {
+        "WORKSPACE": 'workspace(name = "serving")\n',
+        "BUILD": 'cc_binary(\n    name = "server",\n    deps = [\n        ":main",\n    ],\n)\n',
+    }

@@ -4,6 +4,7 @@ import errno
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -177,3 +178,9 @@ def test_bad_usage_exits_2(cli, small_build, tmp_path):
         (["--from-dll", tmp_path / "a.whl", "-o", tmp_path / "x"], "not-a-dll"),
     ]:
         assert cli("sdk", *arguments, "--json", status=2).ids == [id]
+
+
+def test_an_sdk_of_version_1_is_known_as_ours_and_replaced(small_build, tmp_path):
+    earlier = shutil.copytree(Path(__file__).with_name("formats") / "sdk-1", tmp_path / "sdk")
+    sdk.write(sdk.from_build(small_build), earlier)
+    assert not (earlier / "example/old.c").exists() and not (earlier / "include/old").exists()

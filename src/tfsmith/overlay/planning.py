@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import templates
+from tfsmith import formats, templates
 from tfsmith.overlay import edits, labels, repositories
 from tfsmith.overlay.changes import Change, current
 from tfsmith.overlay.repositories import Repository
@@ -168,17 +168,15 @@ def _digest(content: bytes) -> str:
 
 
 def _records(checkout: Path) -> dict[str, _Record]:
-    records = {}
-    for file in sorted((checkout / FOLDER).glob(f"*/{RECORD}")):
-        try:
-            record = msgspec.json.decode(file.read_bytes(), type=_Record)
-        except msgspec.DecodeError as error:
-            raise TfsmithError.of("overlay-record-unreadable", file=file, reason=error) from None
-        if record.version != VERSION:
-            reason = f"it has version {record.version}, and this tfsmith reads {VERSION}"
-            raise TfsmithError.of("overlay-record-unreadable", file=file, reason=reason)
-        if any(Path(name).is_absolute() or ".." in Path(name).parts for name in record.files):
-            reason = "it names a file outside its folder"
-            raise TfsmithError.of("overlay-record-unreadable", file=file, reason=reason)
-        records[file.parent.name] = record
-    return records
+    files = sorted((checkout / FOLDER).glob(f"*/{RECORD}"))
+    return {file.parent.name: _record(file) for file in files}
+
+
+def _record(file: Path) -> _Record:
+    def unreadable(reason: str, fix: str | None = None) -> TfsmithError:
+        return TfsmithError.of("overlay-record-unreadable", fix=fix, file=file, reason=reason)
+
+    record = formats.read(file, _Record, VERSION, unreadable)
+    if any(Path(name).is_absolute() or ".." in Path(name).parts for name in record.files):
+        raise unreadable("it names a file outside its folder")
+    return record

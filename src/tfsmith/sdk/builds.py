@@ -4,6 +4,7 @@ from pathlib import Path
 
 import msgspec
 
+from tfsmith import formats
 from tfsmith.binaries import elf
 from tfsmith.installs import package
 from tfsmith.problems import TfsmithError
@@ -13,15 +14,10 @@ from tfsmith.sdk.kit import FRAMEWORK, LINK_NAMES, Kit, Library, Target
 
 MANIFEST = "tfsmith-manifest.json"
 MANIFEST_VERSION = 1
-MAX_MANIFEST = 16 << 20
 TARGETS = ("clib", "cclib", "lite")
 
 
-class _Versioned(msgspec.Struct):
-    version: int
-
-
-class _Manifest(_Versioned):
+class _Manifest(msgspec.Struct):
     release: str
     target: str
     system: System
@@ -62,21 +58,15 @@ def from_build(folder: Path) -> Kit:
 
 
 def _manifest(folder: Path) -> _Manifest:
-    def refuse(reason: object, fix: str | None = None) -> TfsmithError:
+    def refuse(reason: str, fix: str | None = None) -> TfsmithError:
         return TfsmithError.of("not-a-library-build", (), fix, folder=folder, reason=reason)
 
-    file = folder / MANIFEST
-    if not file.is_file():
+    def unreadable(reason: str, fix: str | None) -> TfsmithError:
+        return refuse(f"its {MANIFEST} cannot be read: {reason}", fix)
+
+    if not (folder / MANIFEST).is_file():
         raise refuse(f"it has no {MANIFEST}")
-    if file.stat().st_size > MAX_MANIFEST:
-        raise refuse(f"its {MANIFEST} is larger than 16 MiB")
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-        if (version := msgspec.json.decode(text, type=_Versioned).version) != MANIFEST_VERSION:
-            raise refuse(f"its manifest has version {version}", "upgrade tfsmith")
-        manifest = msgspec.json.decode(text, type=_Manifest)
-    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
-        raise refuse(f"its {MANIFEST} is damaged: {error}") from None
+    manifest = formats.read(folder / MANIFEST, _Manifest, MANIFEST_VERSION, unreadable)
     if manifest.target == "wheel":
         raise refuse("it holds a wheel", "give that wheel to --from-wheel")
     if manifest.target not in TARGETS or not version_key(manifest.release):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import cache, progress
+from tfsmith import cache, formats, progress
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose
 from tfsmith.releases import System
 from tfsmith.sdk import layout, packing
@@ -125,15 +125,14 @@ def _place(piece: Piece, path: Path, *, linked: bool) -> None:
 def _earlier(output: Path) -> list[str]:
     """Return the paths that an earlier run wrote here, and that nobody has changed since."""
     try:
-        manifest = msgspec.json.decode((output / MANIFEST).read_bytes(), type=_Manifest)
-    except (OSError, msgspec.MsgspecError):
+        manifest = formats.read(output / MANIFEST, _Manifest, VERSION, lambda *_: TfsmithError())
+    except TfsmithError:  # then nothing here is known to be ours
         return []
     root = output.resolve()
     return [MANIFEST] + [
         name
         for name, fingerprint in manifest.paths.items()
-        if manifest.version == VERSION
-        and ".." not in Path(name).parts
+        if ".." not in Path(name).parts
         and (root / name).parent.resolve().is_relative_to(root)
         and _fingerprint(output / name) == fingerprint
     ]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import msgspec
 
+from tfsmith import formats
 from tfsmith.installs import Installation
 from tfsmith.installs.installation import numbers
 from tfsmith.problems import TfsmithError
@@ -32,13 +33,11 @@ def libraries(file: Path, install: Installation) -> list[Path]:
 
     Raises TfsmithError if it is damaged, or has none of these.
     """
-    try:
-        manifest = msgspec.json.decode(file.read_bytes(), type=Manifest)
-    except msgspec.DecodeError as error:
-        raise _unreadable(file, error) from None
-    if manifest.version != VERSION:
-        reason = f"it has version {manifest.version}, and this tfsmith reads {VERSION}"
-        raise _unreadable(file, reason)
+
+    def unreadable(reason: str, fix: str | None = None) -> TfsmithError:
+        return TfsmithError.of("op-manifest-unreadable", fix=fix, file=file, reason=reason)
+
+    manifest = formats.read(file, Manifest, VERSION, unreadable)
     releases = {one.tensorflow for one in manifest.libraries}
     patches = [one for one in releases if one and numbers(one)[:2] == install.release]
     for release in (install.version, *sorted(patches, key=numbers, reverse=True), None):
@@ -47,7 +46,7 @@ def libraries(file: Path, install: Installation) -> list[Path]:
                 file.parent / one.file for one in manifest.libraries if one.tensorflow == release
             ]
             if not all(map(Path.is_file, files)):
-                raise _unreadable(file, "a library that it lists is absent")
+                raise unreadable("a library that it lists is absent")
             return files
     raise TfsmithError.of(
         "built-for-another-release",
@@ -56,7 +55,3 @@ def libraries(file: Path, install: Installation) -> list[Path]:
         release=install.version,
         built_for=", ".join(sorted(map(str, releases))),
     )
-
-
-def _unreadable(file: Path, reason: object) -> TfsmithError:
-    return TfsmithError.of("op-manifest-unreadable", file=file, reason=reason)

@@ -1,0 +1,7 @@
+cc_binary(
+    name = "server",
+    deps = [
+        "@tfsmith_zero_out//:ops",
+        ":main",
+    ],
+)

@@ -24,6 +24,7 @@ def bench(cli):
     return run
 
 
+@pytest.mark.slow
 def test_a_model_with_a_table_and_an_asset_agrees_between_releases(bench):
     path = saved_models.make("v1", "2.22.0").path
     found = bench(path, "--tf", V1, "--tf", "2.22.0", "--batch", 3).json

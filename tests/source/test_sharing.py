@@ -1,7 +1,6 @@
 """What a plan asks of Bazel for caches, executors and mirrors, and what it keeps to itself."""
 
 import socket
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -200,28 +199,6 @@ def test_a_teams_settings_file_names_the_cache_and_an_empty_flag_drops_it(cli):
     assert f"--remote_cache={HTTP}" in shown
     assert "--noremote_upload_local_results" in cli("plan", "2.14", "--json").stdout
     assert "--remote_cache" not in cli("plan", "2.14", "--remote-cache=").stdout
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("release", "version"), [("2.8", "4.2.2"), ("2.13", "5.4.1"), ("2.22", "7.7.1")]
-)
-def test_other_bazels_know_the_flags(release, version, tmp_path):
-    from tfsmith.toolchain import bazel
-
-    site = Site(GRPC, f"{GRPC}/one", ("a=b",), False, ("/d",))
-    plans = [
-        prepare.plan(Request(release, bazel=version, platform="linux", mirror=HTTP, site=each))
-        for each in (site, Site(remote_cache=HTTP, bundle="/b", vendored=("pypi",)))
-    ]
-    flags = [flag for plan in plans for flag in (*plan.bazel.loading, *plan.bazel.building)]
-    flags = [flag.replace("\0", "") for flag in flags if not flag.startswith("--config")]
-    Path("WORKSPACE").touch()
-    argv = [*bazel.from_conda(version), f"--output_base={tmp_path}/out", "--batch"]
-    argv += ["canonicalize-flags", "--", *flags, "--experimental_guard_against_concurrent_changes"]
-    known = subprocess.run(argv, capture_output=True, text=True)
-    assert known.returncode == 0, known.stderr
-    assert f"--remote_executor={GRPC}" in known.stdout
 
 
 @pytest.mark.parametrize(

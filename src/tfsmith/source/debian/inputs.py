@@ -40,9 +40,7 @@ def inputs(request: Request, tree: str) -> tuple[list[Stage], list[str]]:
     steps: list[Step] = [_download(name, request) for name in names]
     for name, repository in pins.repositories.items():
         steps += _lay_out(repository, f"{folder}/{name}", request, tree, prefix)
-    steps += [
-        Write(f"{folder}/{name}", text, name.endswith(".sh")) for name, text in overlays.items()
-    ]
+    steps += [Write(f"{folder}/{name}", text) for name, text in overlays.items()]
     reason = "in place of Bazel's downloads from GitHub and Google"
     flags = [f"--override_repository={name}={folder}/{name}" for name in pins.repositories]
     stage = Stage("Get the dependencies", reason, tuple(steps), entry)

@@ -1,19 +1,18 @@
+load("@tfsmith//:tool.bzl", "tool")
 load(":protobuf.bzl", "proto_gen")
 
 package(default_visibility = ["//visibility:public"])
 
-# With all that it reads, so that it also runs on a remote worker.
-sh_binary(
+tool(
     name = "protoc",
-    srcs = ["protoc.sh"],
     data = [
-        "prefix/bin/protoc",
         "prefix/lib/libgcc_s.so.1",
         "prefix/lib/libprotobuf.so.32",
         "prefix/lib/libprotoc.so.32",
         "prefix/lib/libstdc++.so.6",
         "prefix/lib/libz.so.1",
     ] + glob(["prefix/include/google/protobuf/**/*.proto"]),
+    program = "prefix/bin/protoc",
 )
 
 cc_library(

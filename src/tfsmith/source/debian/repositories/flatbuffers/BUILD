@@ -1,14 +1,14 @@
+load("@tfsmith//:tool.bzl", "tool")
+
 package(default_visibility = ["//visibility:public"])
 
-# With its libraries, so that it also runs on a remote worker.
-sh_binary(
+tool(
     name = "flatc",
-    srcs = ["flatc.sh"],
     data = [
-        "prefix/bin/flatc",
         "prefix/lib/libgcc_s.so.1",
         "prefix/lib/libstdc++.so.6",
     ],
+    program = "prefix/bin/flatc",
 )
 
 cc_library(

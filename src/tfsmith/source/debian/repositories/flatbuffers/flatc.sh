@@ -1,2 +1,0 @@
-#!/bin/sh
-exec "$0.runfiles/flatbuffers/prefix/bin/flatc" "$@"

@@ -1,0 +1,72 @@
+"""The flags for caches and mirrors, on the other Bazels that releases use and conda-forge has."""
+
+import shutil
+from pathlib import Path
+
+import farm
+import pytest
+from msgspec.structs import replace
+from plans import of_kind
+
+from tfsmith import cache
+from tfsmith.source import prepare, steps
+from tfsmith.source.request import Request, Site
+from tfsmith.source.running import access, actions
+from tfsmith.toolchain import bazel
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.parametrize(
+        ("release", "version"), [("2.8", "4.2.2"), ("2.13", "5.4.1"), ("2.22", "7.7.1")]
+    ),
+]
+WORKSPACE = """
+load("@bazel_tools//tools/build_defs/repo:http.bzl", "http_archive")
+http_archive(name = "greeting", sha256 = "%s", urls = ["http://upstream.invalid/greeting.zip"])
+"""
+
+
+def planned(release, version, **options):
+    plan = prepare.plan(Request(release, bazel=version, platform="linux", **options))
+    return steps.fill(plan, {steps.CACHE: str(Path.cwd())})
+
+
+def run(plan, version, *arguments):
+    start = (*bazel.from_conda(version), f"--output_base={Path.cwd()}/out", "--batch")
+    step = steps.Run((*start, *arguments), str(Path.cwd()))
+    with access.granted(step, replace(plan.bazel, start=start), ()) as granted:
+        return actions.run(granted, Path("log")).check("bazel")
+
+
+def test_they_know_every_flag(release, version):
+    Path("WORKSPACE").touch()
+    service = "grpcs://farm.invalid"
+    for site in (
+        Site(service, f"{service}/one", ("a=b",), False, ("/d",)),
+        Site(remote_cache="https://cache.invalid", bundle="/b", vendored=("pypi",)),
+    ):
+        plan = planned(release, version, mirror="https://m.invalid", site=site)
+        flags = [*plan.bazel.loading, *plan.bazel.building, *plan.bazel.secret]
+        flags = [flag for flag in flags if not flag.startswith("--config")]
+        flags.append("--experimental_guard_against_concurrent_changes")
+        assert "--remote_cache=" in run(plan, version, "canonicalize-flags", "--", *flags)
+
+
+def test_they_download_from_the_mirror(release, version, tmp_path):
+    # Bazel 4 keeps a URL's own scheme, and has no way to give a mirror a password.
+    old = version.startswith("4")
+    login = {} if old else {"user": "me", "password": "secret"}
+    with farm.webdav(tmp_path / "server", **login) as server:
+        Path("made").mkdir()
+        Path("made/BUILD").write_text('filegroup(name = "hello")')
+        archive = shutil.make_archive(
+            server.folder / "store/upstream.invalid/greeting", "zip", "made"
+        )
+        Path("WORKSPACE").write_text(WORKSPACE % cache.digest(Path(archive)))
+        mirror = server.url.replace("http://", "https://" if old else "http://me:secret@")
+        plan = planned(release, version, mirror=mirror)
+        (config,) = [step for step in of_kind(plan, steps.Write) if step.path.endswith(".cfg")]
+        actions.perform(config, Path("log"))
+        flags = [flag for flag in plan.bazel.loading if "downloader" in flag or "_cache" in flag]
+        flags += ["--noenable_bzlmod"] * version.startswith("7")
+        assert "@greeting//:hello" in run(plan, version, "query", *flags, "@greeting//:all")

@@ -2,18 +2,21 @@
 
 import shutil
 import subprocess
+import zipfile
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from tfsmith import TfsmithError, installs, releases
 from tfsmith.host import pythons as host_pythons
-from tfsmith.source import debian, develop, prepare
+from tfsmith.source import debian, develop, prepare, steps
+from tfsmith.source.bundles import parts
 from tfsmith.source.planning import checks
 from tfsmith.source.planning.compiler import BuildCompiler
-from tfsmith.source.request import Request
-from tfsmith.source.running import stages
-from tfsmith.toolchain import conda, downloads, pythons, tensorflows
+from tfsmith.source.request import Request, Site
+from tfsmith.source.running import actions, stages
+from tfsmith.toolchain import archives, conda, downloads, pythons, tensorflows
 
 GCC = BuildCompiler("gcc", "", "gcc", "g++")
 
@@ -87,3 +90,22 @@ def test_an_edit_to_a_developed_checkout_shows_at_once(wheel, tensorflow_tree, s
 def test_develop_needs_a_checkout():
     with pytest.raises(TfsmithError, match="a checkout of your own"):
         develop.check(prepare.plan(Request("2.14")), host_pythons.describe(host_pythons.active()))
+
+
+@pytest.mark.slow
+def test_a_bundles_wheels_are_all_that_a_wheel_build_installs(wheel, tmp_path, monkeypatch):
+    plan = prepare.plan(Request("2.14.1", python="3.11", site=Site(prefetching=True)))
+    stages.provide(next(stage for stage in plan.provisions if "python=3.11" in stage.title))
+    with zipfile.ZipFile("bundle.zip", "w") as bundle:
+        parts.add_wheels(plan, bundle)
+    archives.unpack(Path("bundle.zip"), tmp_path)
+    assert not list(tmp_path.glob("wheels/tensorflow_cpu*"))
+
+    every = [stages.here(step) for stage in plan.stages for step in stage.steps]
+    building, verifying = (step for step in every if isinstance(step, steps.Environment))
+    monkeypatch.setenv("TFSMITH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    for name, step in (("a", building), ("b", replace(verifying, wheels=str(wheel.parent)))):
+        here = replace(step, folder=str(tmp_path / name), index=str(tmp_path / "wheels"))
+        actions.perform(here, Path("log"))
+    subprocess.run([tmp_path / "b/bin/python", "-c", "import tensorflow"], check=True)

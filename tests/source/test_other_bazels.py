@@ -31,9 +31,10 @@ def planned(release, version, **options):
     return steps.fill(plan, {steps.CACHE: str(Path.cwd())})
 
 
-def run(plan, version, *arguments):
+def run(plan, version, verb, *arguments):
     start = (*bazel.from_conda(version), f"--output_base={Path.cwd()}/out", "--batch")
-    step = steps.Run((*start, *arguments), str(Path.cwd()))
+    no_registry = ["--noenable_bzlmod"] * version.startswith("7")
+    step = steps.Run((*start, verb, *no_registry, *arguments), str(Path.cwd()))
     with access.granted(step, replace(plan.bazel, start=start), ()) as granted:
         return actions.run(granted, Path("log")).check("bazel")
 
@@ -68,5 +69,4 @@ def test_they_download_from_the_mirror(release, version, tmp_path):
         (config,) = [step for step in of_kind(plan, steps.Write) if step.path.endswith(".cfg")]
         actions.perform(config, Path("log"))
         flags = [flag for flag in plan.bazel.loading if "downloader" in flag or "_cache" in flag]
-        flags += ["--noenable_bzlmod"] * version.startswith("7")
         assert "@greeting//:hello" in run(plan, version, "query", *flags, "@greeting//:all")

@@ -43,11 +43,16 @@ def of(block):
     return [] if block.language in NOT_COMMANDS else find(block.text)
 
 
+def context(command):
+    # click keeps a command's help option as its first context names it, so these must be root's.
+    return click.Context(command, **root.context_settings)
+
+
 def resolve(arguments):
     """Return the command that the arguments name, and the arguments that are its own."""
     command = root
     while isinstance(command, click.Group) and arguments and not arguments[0].startswith("-"):
-        _, command, arguments = command.resolve_command(click.Context(command), arguments)
+        _, command, arguments = command.resolve_command(context(command), arguments)
     return command, arguments
 
 
@@ -60,7 +65,7 @@ def parse(arguments):
         contextlib.suppress(click.exceptions.Exit),
         contextlib.redirect_stdout(io.StringIO()),
     ):
-        return command.make_context(command.name, list(own)).params
+        return command.make_context(command.name, list(own), **root.context_settings).params
     return {}  # --help or --version
 
 
@@ -75,7 +80,7 @@ def parse_mention(arguments):
         pass
     except click.BadParameter as error:
         command, own = resolve(arguments)
-        given = command.make_parser(click.Context(command)).parse_args(list(own))[0]
+        given = command.make_parser(context(command)).parse_args(list(own))[0]
         if not PLACEHOLDER.search(str(given.get(error.param.name))):
             raise
 
@@ -107,7 +112,6 @@ def every_option(command=root):
     """Return the name of each option of each command."""
     names = set(_options(command))
     if isinstance(command, click.Group):
-        context = click.Context(command)
-        for name in command.list_commands(context):
-            names |= every_option(command.get_command(context, name))
+        for name in command.list_commands(context(command)):
+            names |= every_option(command.get_command(context(command), name))
     return names

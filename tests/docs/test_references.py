@@ -16,7 +16,7 @@ each_page = pytest.mark.parametrize("name", pages.NAMES)
 def test_the_command_line_takes_each_command(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text, refused = pages.read(name), []
-    commands = invocations.root.list_commands(click.Context(invocations.root))
+    commands = invocations.root.list_commands(invocations.context(invocations.root))
     # Prose often leaves the program's name out: `op new --kind basic`.
     short = re.compile(rf"^(?=({'|'.join(commands)}) (.* )?--)")
     spans = [short.sub("tfsmith ", span) for span in pages.spans(text)]

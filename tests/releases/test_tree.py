@@ -56,7 +56,7 @@ def test_the_tree_wins_and_is_named_as_the_source(tmp_path):
     found = read_tree(write(tmp_path, NIGHTLY), "linux")
     assert found.release.version == "2.31.0"
     assert found.bazel == Fact("8.4.2", "the tree's .bazelversion", inferred=False)
-    assert str(found.bazel_range.value) == "8.4.2-8"
+    assert str(found.bazel_range.value) == "8.4.2 to 8.x"
     assert str(found.python.value) == "3.12, 3.14-3.15"
     assert found.cuda == Fact("13.0.1", "the tree's .bazelrc", inferred=False)
     assert found.configs.value == ("clang_local", "cuda", "cuda_version", "mkl", "opt")
@@ -84,9 +84,9 @@ def test_crlf_a_bom_and_an_odd_folder_name_change_nothing(tmp_path):
 @pytest.mark.parametrize(
     ("version", "script", "text", "bazel", "accepted"),
     [
-        ((1, 12, 0), "configure.py", "check_bazel_version('0.15.0')", "0.15.0", "0.15.0-0.18"),
-        ((1, 12, 0), "configure.py", "check_bazel_version('0.17.2')", "0.17.2", "0.17.2-0.18"),
-        ((1, 12, 0), "configure.py", "check_bazel_version('0.24.1')", "0.24.1", "0.24.1-0.24"),
+        ((1, 12, 0), "configure.py", "check_bazel_version('0.15.0')", "0.15.0", "0.15.0 to 0.18.x"),
+        ((1, 12, 0), "configure.py", "check_bazel_version('0.17.2')", "0.17.2", "0.17.2 to 0.18.x"),
+        ((1, 12, 0), "configure.py", "check_bazel_version('0.24.1')", "0.24.1", "0.24.1 to 0.24.x"),
         (
             (1, 12, 1),
             "configure.py",
@@ -99,7 +99,7 @@ def test_crlf_a_bom_and_an_odd_folder_name_change_nothing(tmp_path):
             "configure.py",
             "_TF_MIN_BAZEL_VERSION = '3.7.2'\n_TF_MAX_BAZEL_VERSION = '4.99.0'",
             "3.7.2",
-            "3.7.2-4",
+            "3.7.2 to 4.x",
         ),
         ((1, 2, 0), "configure", "MIN_BAZEL_VERSION=0.5.1", "0.5.1", "0.5.1-0.5.2"),
     ],

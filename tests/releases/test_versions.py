@@ -31,6 +31,7 @@ def test_a_bound_is_inclusive_at_the_precision_written(span, inside, outside):
     [
         ("2.7, 3.3-3.6", "2.7, 3.3-3.6"),
         ("2.0.0", "2.0.0"),
+        ("7.7.0-7", "7.7.0 to 7.x"),
         ("16-", "16 or later"),
         ("-5", "up to 5"),
         ("-", "any"),

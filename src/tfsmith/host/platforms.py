@@ -92,6 +92,11 @@ def current() -> Platform:
     return msgspec.structs.replace(known, glibc=_glibc(), installer=installer)
 
 
+def names() -> list[str]:
+    """Return the systems and distributions that `--platform` knows."""
+    return [*_SYSTEMS, *_table().distributions]
+
+
 def parse(text: str) -> Platform:
     """Return the platform that `--platform` names. Raises TfsmithError for an unknown one."""
     given, _, processor = text.strip().lower().partition("/")
@@ -104,8 +109,7 @@ def parse(text: str) -> Platform:
     if name not in table.distributions:
         import difflib
 
-        known = [*_SYSTEMS, *table.distributions]
-        nearest = difflib.get_close_matches(name[:100], known) or known
+        nearest = difflib.get_close_matches(name[:100], names()) or names()
         raise TfsmithError.of("platform-unknown", platform=text, nearest=", ".join(nearest))
     if machine not in table.distributions[name].machines:
         raise TfsmithError.of("platform-unknown", platform=text, nearest=name)

@@ -62,6 +62,8 @@ class Range(msgspec.Struct, frozen=True):
 
 
 def _describe(low: str | None, high: str | None) -> str:
+    if low and high and high.count(".") < low.count("."):
+        return f"{low} to {high}.x"  # 7.7.0-7 would read as one version
     if low and high:
         return low if low == high else f"{low}-{high}"
     if low:

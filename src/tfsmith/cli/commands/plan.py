@@ -24,6 +24,7 @@ TELLING_FLAGS = ("--config", "--define", "--copt", "--jobs", "--per_file_copt", 
 @click.argument("source", type=values.SOURCE)
 @click.option(
     "--platform",
+    type=values.Text(platforms.names),
     metavar="NAME",
     help="Plan for another machine: linux, macos, windows, or a distribution such as centos7 or"
     " ubuntu22.04/aarch64.",

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from measure import report
 
-from tfsmith import cache, installs
+from tfsmith import cache, disk, installs
 from tfsmith.ops import project, skeletons
 from tfsmith.ops.build import build
 from tfsmith.toolchain import tensorflows
@@ -52,7 +52,7 @@ print(json.dumps(found))
 
 def library(name, kind, installation):
     template = Path(skeletons.__file__).with_name(kind) / "kernel.cc.j2"
-    entry = f"{name}-{cache.digest(template)[:8]}"
+    entry = f"{name}-{disk.digest(template)[:8]}"
     folder = cache.obtain("benchmarks", entry, lambda at: skeletons.write(at / name, kind))
     return build(project.read([folder / name]), installation).library
 

@@ -22,7 +22,7 @@ from pathlib import Path
 import psutil
 from measure import TFSMITH, command, report
 
-from tfsmith import cache
+from tfsmith import cache, disk
 from tfsmith.toolchain import pythons, tensorflows
 
 HERE = Path(__file__).parent
@@ -40,7 +40,7 @@ end
 
 def models(python):
     script = HERE / "serve_models.py"
-    name = "serve-" + cache.key(python.path, cache.digest(script))
+    name = "serve-" + cache.key(python.path, disk.digest(script))
     return cache.obtain("benchmark", name, lambda folder: command(python.path, script, folder)())
 
 

@@ -3,7 +3,7 @@
 import os
 from contextlib import contextmanager
 
-from tfsmith import cache
+from tfsmith import cache, disk
 from tfsmith.toolchain import bazel
 
 
@@ -33,4 +33,4 @@ def arrive(folder, *, downloads=True):
     finally:
         for output_base in own.glob("build/*/out"):
             bazel.stop_server(output_base)
-        cache.remove_tree(own)
+        disk.remove_tree(own)

@@ -20,7 +20,7 @@ def test_an_entry_is_made_once():
 def test_what_a_killed_process_left_is_not_trusted():
     code = """
 import os
-from tfsmith import cache
+from tfsmith import cache, disk
 cache.obtain("kind", "a", lambda folder: ((folder / "half").touch(), os.kill(os.getpid(), 9)))
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == -9
@@ -37,11 +37,3 @@ def test_an_entry_is_evicted_only_once_its_user_has_ended():
         user.kill()
     assert cache.evict("kind", "a")
     assert not (cache.root() / "kind/a").exists()
-
-
-def test_a_failed_write_leaves_the_old_file(tmp_path):
-    cache.write(tmp_path / "file", "old")
-    with pytest.raises(OSError), cache.replacing(tmp_path / "file") as draft:
-        draft.write_text("half")
-        raise OSError
-    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("file", "old")]

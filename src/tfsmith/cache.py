@@ -8,8 +8,6 @@ process, so none goes stale.
 
 import hashlib
 import os
-import shutil
-import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,7 +15,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from tfsmith import progress
+from tfsmith import disk, progress
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -41,15 +39,6 @@ def key(*parts: object) -> str:
     return hashlib.sha256(encoded).hexdigest()[:16]
 
 
-def digest(file: Path) -> str:
-    """Return a file's SHA-256."""
-    hashed = hashlib.sha256()
-    with file.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            hashed.update(block)
-    return hashed.hexdigest()
-
-
 def ready(kind: str, name: str) -> bool:
     """Return whether an entry is whole."""
     return (root() / _STATE / kind / name / "ready").exists() and (root() / kind / name).exists()
@@ -68,13 +57,13 @@ def obtain(kind: str, name: str, make: Callable[[Path], None], *, resume: bool =
         if not ready(kind, name):
             (state / "ready").unlink(missing_ok=True)
             if not resume:
-                remove_tree(folder)
+                disk.remove_tree(folder)
             folder.mkdir(parents=True, exist_ok=True)
             try:
                 make(folder)
             except BaseException:
                 if not resume:
-                    remove_tree(folder)
+                    disk.remove_tree(folder)
                 raise
         _mark_used(state)
     return folder
@@ -87,43 +76,6 @@ def workspace(kind: str, name: str) -> Iterator[Path]:
         folder.mkdir(parents=True, exist_ok=True)
         _mark_used(state)
         yield folder
-
-
-@contextmanager
-def replacing(target: Path) -> Iterator[Path]:
-    """Yield a path beside `target` to write. It becomes `target` only if the block succeeds."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.part")
-    try:
-        yield draft
-        os.replace(draft, target)
-    except OSError as error:
-        if str(error.filename) == str(draft):  # a name that means nothing to the user
-            error.filename = str(target)
-        raise
-    finally:
-        remove_tree(draft)
-
-
-def write(target: Path, content: str | bytes) -> None:
-    """Write a file whole or not at all. One that already has this content keeps its date."""
-    data = content.encode() if isinstance(content, str) else content
-    if not (target.is_file() and target.read_bytes() == data):
-        with replacing(target) as draft:
-            draft.write_bytes(data)
-
-
-def remove_tree(path: Path) -> None:
-    """Remove a file or folder, if it exists, also where Bazel has made folders read-only."""
-    if path.is_symlink() or path.is_file():
-        path.unlink()
-    elif path.exists():
-        path.chmod(stat.S_IRWXU)
-        for parent, folders, _ in os.walk(path):
-            for folder in folders:
-                if not os.path.islink(inner := os.path.join(parent, folder)):
-                    os.chmod(inner, stat.S_IRWXU)
-        shutil.rmtree(path)
 
 
 def last_uses() -> Iterator[tuple[str, str, float]]:
@@ -161,7 +113,7 @@ def evict(kind: str, name: str) -> bool:
     with idle(kind, name) as free:
         if free:
             (root() / _STATE / kind / name / "ready").unlink(missing_ok=True)
-            remove_tree(root() / kind / name)
+            disk.remove_tree(root() / kind / name)
         return free
 
 

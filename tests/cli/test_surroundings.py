@@ -10,7 +10,7 @@ import sys
 import pytest
 import terminals
 
-from tfsmith import cache
+from tfsmith import disk
 from tfsmith.cli import output
 
 TFSMITH = (sys.executable, "-m", "tfsmith")
@@ -132,7 +132,7 @@ def read_only_cache(empty_cache):
     subprocess.run([sys.executable, "-c", make], check=True)
     subprocess.run(["chmod", "-R", "a-w", empty_cache], check=True)
     yield empty_cache
-    cache.remove_tree(empty_cache)
+    disk.remove_tree(empty_cache)
 
 
 def test_a_read_only_cache_gives_what_it_has(read_only_cache):

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from tfsmith import cache, installs, process
+from tfsmith import cache, disk, installs, process
 from tfsmith.toolchain import pythons, tensorflows
 
 HERE = Path(__file__).parent
@@ -84,5 +84,5 @@ def exported(release):
         answers = process.ask(python, script, question, dict, what=f"exporting with {release}")
         (folder / "answers.json").write_text(json.dumps(answers))
 
-    key = cache.key(JOBS, [cache.digest(file) for file in (script, CLASSIC, PORTABLE)])
+    key = cache.key(JOBS, [disk.digest(file) for file in (script, CLASSIC, PORTABLE)])
     return cache.obtain("test-models", f"{release}-{key}", export)

@@ -16,7 +16,7 @@ import grpc
 import psutil
 import saved_models
 
-from tfsmith import cache, process
+from tfsmith import cache, disk, process
 from tfsmith.serving import protos
 from tfsmith.toolchain import tensorflows
 
@@ -36,7 +36,7 @@ def models():
         python = tensorflows.provision(RELEASE).path
         process.ask(python, script, question, type(None), what="exporting the models")
 
-    key = cache.key(cache.digest(script), cache.digest(HAZARD))
+    key = cache.key(disk.digest(script), disk.digest(HAZARD))
     return cache.obtain("test-models", f"serving-{key}", export)
 
 

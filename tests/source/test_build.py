@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tfsmith import cache
+from tfsmith import cache, disk
 from tfsmith.source import prepare
 from tfsmith.source.request import Request
 from tfsmith.source.running import actions, stages
@@ -127,7 +127,7 @@ def test_a_patch_goes_to_a_copy_and_the_manifest_repeats_the_build(cli, build, s
     assert subprocess.check_output([PROGRAM]) == b"43\n"
     assert changes(small_checkout) == b""
     manifest = json.loads(MANIFEST.read_text())
-    assert manifest["outputs"] == {"tensorflow/demo/answer": cache.digest(Path(PROGRAM))}
+    assert manifest["outputs"] == {"tensorflow/demo/answer": disk.digest(Path(PROGRAM))}
 
     os.remove("补丁 1.diff")
     cli("build", "--manifest", MANIFEST, "-o", "again")

@@ -14,7 +14,7 @@ import colleagues
 import farm
 import pytest
 
-from tfsmith import cache, templates
+from tfsmith import disk, templates
 from tfsmith.source import prepare
 from tfsmith.source.bundles import index
 from tfsmith.source.request import Request
@@ -52,7 +52,7 @@ def upstream(small_checkout, tmp_path_factory):
         shutil.copy(file, hosts / "upstream.invalid")
         with tarfile.open(file) as tar:
             prefix = os.path.commonpath(tar.getnames())
-        archives[name] = {"file": file.name, "sha256": cache.digest(file), "prefix": prefix}
+        archives[name] = {"file": file.name, "sha256": disk.digest(file), "prefix": prefix}
 
     program = Path(bazel.from_conda("6.5.0")[0])
     (base,) = (program.parents[1] / bazel.INSTALL_BASE).iterdir()

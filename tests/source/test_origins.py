@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tfsmith import cache, releases
+from tfsmith import disk, releases
 from tfsmith.source import manifest, prepare
 from tfsmith.source.debian import mirrors
 from tfsmith.source.request import Request
@@ -42,14 +42,14 @@ def test_an_archives_own_tree_wins_over_the_table(small_checkout, empty_cache, k
 
 def test_a_full_disk_is_named_and_leaves_the_cache_sound(cli, small_checkout, tmp_path):
     archive = shutil.make_archive("fork", "tar", small_checkout, "third_party")
-    disk = tmp_path / "disk"
-    disk.mkdir()
+    small = tmp_path / "disk"
+    small.mkdir()
     script = 'd=$1; shift; mount -t tmpfs -o size=256k none "$d" && "$@"; find "$d" -type f'
     if subprocess.run(["unshare", "-rm", "true"]).returncode:
         pytest.skip("this system lets no user mount a small disk")
 
-    argv = ["unshare", "-rm", "sh", "-c", script, "sh", disk, sys.executable, "-m", "tfsmith"]
-    env = os.environ | {"TFSMITH_CACHE": str(disk)}
+    argv = ["unshare", "-rm", "sh", "-c", script, "sh", small, sys.executable, "-m", "tfsmith"]
+    env = os.environ | {"TFSMITH_CACHE": str(small)}
     done = subprocess.run([*argv, "build", archive], env=env, capture_output=True, text=True)
     assert "error[disk-full]" in done.stderr
     assert "Traceback" not in done.stderr
@@ -112,7 +112,7 @@ def test_the_upstream_route_through_a_404_a_wrong_hash_and_cut_connections(
     assert releases.resolve("2.14.1").sha256 in mismatch.stderr
 
     file_server.files[BAZEL] = binary.read_bytes()
-    file_server.files[f"{BAZEL}.sha256"] = f"{cache.digest(binary)}  bazel\n".encode()
+    file_server.files[f"{BAZEL}.sha256"] = f"{disk.digest(binary)}  bazel\n".encode()
     file_server.faults = {ARCHIVE: [("cut", 20_000_000)], BAZEL: [("cut", 1_000_000)]}
     try:
         result = build("--sha256", pin.sha256, status=0).json
@@ -122,5 +122,5 @@ def test_the_upstream_route_through_a_404_a_wrong_hash_and_cut_connections(
     assert {(ARCHIVE, 20_000_000), (BAZEL, 1_000_000)} <= set(file_server.requests)
     assert "libminimal_logging.a" in [Path(file).name for file in result["files"]]
     inputs = json.loads(Path("tfsmith-out", manifest.NAME).read_text())["inputs"]
-    assert sorted(inputs.values()) == sorted([pin.sha256, cache.digest(binary)])
-    cache.remove_tree(own)
+    assert sorted(inputs.values()) == sorted([pin.sha256, disk.digest(binary)])
+    disk.remove_tree(own)

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 from plans import of_kind
 
-from tfsmith import cache
+from tfsmith import disk
 from tfsmith.source import prepare, steps
 from tfsmith.source.request import Request, Site
 from tfsmith.source.running import access, actions
@@ -63,7 +63,7 @@ def test_they_download_from_the_mirror(release, version, tmp_path):
         archive = shutil.make_archive(
             server.folder / "store/upstream.invalid/greeting", "zip", "made"
         )
-        Path("WORKSPACE").write_text(WORKSPACE % cache.digest(Path(archive)))
+        Path("WORKSPACE").write_text(WORKSPACE % disk.digest(Path(archive)))
         mirror = server.url.replace("http://", "https://" if old else "http://me:secret@")
         plan = planned(release, version, mirror=mirror)
         (config,) = [step for step in of_kind(plan, steps.Write) if step.path.endswith(".cfg")]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import cache, installs
+from tfsmith import cache, disk, installs
 from tfsmith.installs import Installation
 from tfsmith.ops.package import manifest
 from tfsmith.problems import Diagnosis, TfsmithError
@@ -112,7 +112,7 @@ def _scan_site_packages(folder: Path) -> list[Path]:
     for package in filter(str.isidentifier, names):
         found += _scan(folder / package)
     with suppress(OSError), cache.workspace(_KIND, entry):
-        cache.write(record, msgspec.json.encode({state: list(map(str, found))}))
+        disk.write(record, msgspec.json.encode({state: list(map(str, found))}))
     return found
 
 

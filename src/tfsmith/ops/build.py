@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import cache
+from tfsmith import cache, disk
 from tfsmith.installs import Installation
 from tfsmith.ops import ledger, support
 from tfsmith.ops.ledger import Ledger, Result
@@ -177,6 +177,6 @@ def _name(request: Request) -> str:
 
 def _deliver(library: Path, output: Path) -> None:
     """Put it there by a rename, so that a process which has the old one loaded is unharmed."""
-    if not (output.is_file() and cache.digest(output) == cache.digest(library)):
-        with cache.replacing(output) as draft:
+    if not (output.is_file() and disk.digest(output) == disk.digest(library)):
+        with disk.replacing(output) as draft:
             shutil.copy(library, draft)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import cache, process, progress
+from tfsmith import disk, process, progress
 from tfsmith.installs import Installation
 from tfsmith.ops import check, linking, messages, names, ninja, precompiled
 from tfsmith.ops import commands as commands_module
@@ -71,7 +71,7 @@ def run(commands: Commands, record: Ledger) -> tuple[Result, tuple[str, ...]]:
     work, project = commands.folder, commands.project
     for other in work.parent.glob("work-*"):
         if other != work:
-            cache.remove_tree(other)
+            disk.remove_tree(other)
     work.mkdir(exist_ok=True)
     stale = [
         source
@@ -164,14 +164,14 @@ def _compile(commands: Commands, stale: list[Path], record: Ledger) -> str:
 def _publish(library: Path) -> str:
     """Move it to a path named for its content: the loader never opens one path twice."""
     shelf = library.parent.parent / "lib"
-    target = shelf / cache.digest(library)[:16] / library.name
+    target = shelf / disk.digest(library)[:16] / library.name
     target.parent.mkdir(parents=True, exist_ok=True)
     if target.exists():
         os.utime(target.parent)
     else:
         os.replace(library, target)
     for old in sorted(shelf.iterdir(), key=os.path.getmtime)[:-KEPT_LIBRARIES]:
-        cache.remove_tree(old)
+        disk.remove_tree(old)
     return str(target.relative_to(shelf.parent))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from tfsmith import cache
+from tfsmith import disk
 from tfsmith.ops.options import Invocation
 from tfsmith.ops.support import OWN_INCLUDE
 
@@ -30,7 +30,7 @@ def update(folder: Path, invocations: Sequence[Invocation]) -> None:
                 one["file"]: one for one in entries if os.path.exists(one["file"])
             }
             by_file |= {one.file: one for one in invocations}
-            cache.write(
+            disk.write(
                 file, msgspec.json.format(msgspec.json.encode(list(by_file.values()))) + b"\n"
             )
 

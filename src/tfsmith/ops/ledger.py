@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import cache
+from tfsmith import disk
 from tfsmith.ops.options import Invocation
 from tfsmith.problems import Diagnosis
 
@@ -74,7 +74,7 @@ class Ledger(msgspec.Struct):
 
     def save(self, folder: Path) -> None:
         """Write it whole, or not at all."""
-        cache.write(folder / FILE, msgspec.json.encode(self))
+        disk.write(folder / FILE, msgspec.json.encode(self))
 
 
 def read(folder: Path) -> Ledger:
@@ -96,7 +96,7 @@ def _identity(file: str) -> str | None:
 
 def _content(file: str, started: int) -> tuple[str, str]:
     try:
-        digest, status = cache.digest(Path(file)), os.stat(file)
+        digest, status = disk.digest(Path(file)), os.stat(file)
     except OSError:
         return _UNKNOWN, _UNKNOWN
     touched = max(status.st_ctime_ns, status.st_mtime_ns if os.name == "nt" else 0)
@@ -107,6 +107,6 @@ def _content(file: str, started: int) -> tuple[str, str]:
 
 def _same(file: str, size: str, digest: str) -> bool:
     try:
-        return str(os.stat(file).st_size) == size and cache.digest(Path(file)) == digest
+        return str(os.stat(file).st_size) == size and disk.digest(Path(file)) == digest
     except OSError:
         return False

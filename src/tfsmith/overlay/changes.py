@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import cache
+from tfsmith import disk
 from tfsmith.problems import TfsmithError
 
 
@@ -61,7 +61,7 @@ def apply(checkout: Path, changes: Iterable[Change]) -> None:
                 for folder in change.path.parents[:-1]:
                     (checkout / folder).rmdir()
         else:
-            with cache.replacing(file.resolve()) as draft:
+            with disk.replacing(file.resolve()) as draft:
                 draft.write_bytes(change.after)
                 if change.before is not None:
                     shutil.copymode(file, draft)

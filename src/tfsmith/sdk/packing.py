@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
-from tfsmith import cache, progress
+from tfsmith import disk, progress
 from tfsmith.sdk.layout import Alias, Piece
 
 SUFFIXES = (".tar.gz", ".tgz", ".tar.xz", ".tar", ".zip")
@@ -50,7 +50,7 @@ def pack(pieces: Mapping[str, Piece], archive: Path) -> None:
             entries.update((f"{top}/{name}/{inner}", file) for inner, file in files_in(piece))
         else:
             entries[f"{top}/{name}"] = piece
-    with cache.replacing(archive) as draft, draft.open("wb") as file:
+    with disk.replacing(archive) as draft, draft.open("wb") as file:
         if suffix == ".zip":
             _zip(entries, file)
         else:

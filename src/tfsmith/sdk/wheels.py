@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tfsmith import cache, installs, progress, releases
+from tfsmith import cache, disk, installs, progress, releases
 from tfsmith.host import platforms
 from tfsmith.installs import Installation
 from tfsmith.problems import TfsmithError
@@ -41,7 +41,7 @@ def from_wheel(path: Path) -> Kit:
             fix = "on Windows, releases 2.10 to 2.18 keep theirs in the wheel tensorflow-intel"
             raise TfsmithError.of("sdk-incomplete", (), fix, origin=path, reason=reason) from None
 
-    unpacked = cache.obtain("wheel", cache.digest(path)[:16], unpack)
+    unpacked = cache.obtain("wheel", disk.digest(path)[:16], unpack)
     return from_installation(installs.read(unpacked))
 
 

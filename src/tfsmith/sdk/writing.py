@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import cache, formats, progress
+from tfsmith import cache, disk, formats, progress
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose
 from tfsmith.releases import System
 from tfsmith.sdk import layout, packing
@@ -82,7 +82,7 @@ def _folder(
     draft = output / f"{_DRAFT}{os.getpid()}"
     try:
         for left in output.glob(f"{_DRAFT}*"):  # by a run that was killed
-            cache.remove_tree(left)
+            disk.remove_tree(left)
         for done, (name, piece) in enumerate(pieces.items()):
             progress.update(name, done, len(pieces))
             # Licences are always copied, as they must outlive the environment.
@@ -99,7 +99,7 @@ def _folder(
                 os.replace(draft / name, output / name)
         made = []
     finally:
-        cache.remove_tree(draft)
+        disk.remove_tree(draft)
         for folder in made:
             with suppress(OSError):
                 folder.rmdir()
@@ -169,7 +169,7 @@ def _fingerprint(path: Path) -> str:
     if not path.is_file():
         return ""
     size = path.stat().st_size
-    return cache.key(size, cache.digest(path) if size <= HASHED_UP_TO else "")
+    return cache.key(size, disk.digest(path) if size <= HASHED_UP_TO else "")
 
 
 def _encode(manifest: _Manifest) -> bytes:

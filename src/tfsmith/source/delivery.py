@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from tfsmith import cache
+from tfsmith import disk
 from tfsmith.problems import TfsmithError
 from tfsmith.source import manifest
 from tfsmith.source.manifest import Manifest
@@ -25,10 +25,10 @@ def deliver(plan: Plan, product: Path, folder: Path) -> Manifest:
     files = sorted(file for file in product.rglob("*") if file.is_file())
     if not files:
         raise TfsmithError.of("nothing-built", target=plan.pinned.target)
-    outputs = {file.relative_to(product).as_posix(): cache.digest(file) for file in files}
+    outputs = {file.relative_to(product).as_posix(): disk.digest(file) for file in files}
     earlier = _earlier(folder)
     present = {
-        name: cache.digest(folder / name) if (folder / name).is_file() else ""
+        name: disk.digest(folder / name) if (folder / name).is_file() else ""
         for name in {*outputs, *earlier}
         if (folder / name).exists()
     }
@@ -41,7 +41,7 @@ def deliver(plan: Plan, product: Path, folder: Path) -> Manifest:
         (folder / name).unlink()
     for name, sha256 in outputs.items():
         if present.get(name) != sha256:
-            with cache.replacing(folder / name) as draft:
+            with disk.replacing(folder / name) as draft:
                 shutil.copy(product / name, draft, follow_symlinks=False)
     record = manifest.describe(plan, outputs)
     manifest.write(record, folder / manifest.NAME)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import cache, formats, process
+from tfsmith import disk, formats, process
 from tfsmith.credentials import public
 from tfsmith.problems import TfsmithError
 from tfsmith.source import steps
@@ -67,7 +67,7 @@ def describe(plan: Plan, outputs: dict[str, str]) -> Manifest:
 
 def _hash(step: steps.Download) -> str | None:
     file = Path(stages.here(step.path))
-    return step.sha256 or (cache.digest(file) if file.exists() else None)
+    return step.sha256 or (disk.digest(file) if file.exists() else None)
 
 
 def commit(plan: Plan) -> str | None:
@@ -82,7 +82,7 @@ def commit(plan: Plan) -> str | None:
 
 def write(manifest: Manifest, file: Path) -> None:
     """Write a manifest, whole or not at all."""
-    cache.write(file, msgspec.json.format(msgspec.json.encode(manifest), indent=2) + b"\n")
+    disk.write(file, msgspec.json.format(msgspec.json.encode(manifest), indent=2) + b"\n")
 
 
 def read(file: Path) -> Manifest:

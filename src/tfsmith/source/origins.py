@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import cache, process, releases
+from tfsmith import cache, disk, process, releases
 from tfsmith.credentials import public
 from tfsmith.problems import TfsmithError
 from tfsmith.releases import Release
@@ -89,7 +89,7 @@ def _remote_archive(request: Request, url: str) -> Origin:
 
 
 def _local_archive(request: Request, path: Path) -> Origin:
-    sha256 = cache.digest(path)
+    sha256 = disk.digest(path)
     if request.sha256 not in (None, sha256):
         evidence = [f"expected  {request.sha256}", f"found     {sha256}"]
         fix = "give the archive that this hash belongs to"

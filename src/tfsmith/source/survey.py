@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import cache
+from tfsmith import cache, disk
 from tfsmith.host import compilers, gpus, platforms, programs, pythons, resources
 from tfsmith.host.windows import msys2 as msys2_folder
 from tfsmith.host.windows import visual_studios
@@ -47,7 +47,7 @@ def here(request: Request, platform: platforms.Platform, recipe: Recipe) -> Host
         python_version=python.minor if python else None,
         python_has_headers=bool(python and _has_headers(python)),
         compilers=found,
-        digests=tuple((str(each.cc), cache.digest(each.cc)) for each in found[-1:]),
+        digests=tuple((str(each.cc), disk.digest(each.cc)) for each in found[-1:]),
         loopback=_has_loopback(),
         own_pypi="PIP_INDEX_URL" in os.environ,
         bazels=_bazels(request),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
-from tfsmith import cache, progress
+from tfsmith import cache, disk, progress
 from tfsmith.credentials import public
 from tfsmith.problems import TfsmithError
 
@@ -77,7 +77,7 @@ def save(urls: Sequence[str], target: Path, sha256: str | None) -> None:
 def _save_checked(url: str, part: Path, sha256: str | None) -> None:
     left_over = part.exists()
     _transfer(url, part, resume=sha256 is not None)
-    if sha256 and (found := cache.digest(part)) != sha256:
+    if sha256 and (found := disk.digest(part)) != sha256:
         part.unlink()
         if left_over:  # the fault can lie in what an earlier run left
             return _save_checked(url, part, sha256)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import cache, progress
+from tfsmith import cache, disk, progress
 
 _SIZE = "size"
 
@@ -81,7 +81,7 @@ def _measured(found: list[Entry], *, afresh: bool) -> list[Entry]:
             if _is_settled(entry):
                 with suppress(OSError):  # a read-only cache
                     record = msgspec.json.encode((entry.last_used, sizes[entry]))
-                    cache.write(cache.note(entry.kind, entry.name, _SIZE), record)
+                    disk.write(cache.note(entry.kind, entry.name, _SIZE), record)
     return [msgspec.structs.replace(entry, size=size) for entry, size in sizes.items()]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import cache, progress
+from tfsmith import disk, progress
 from tfsmith.host import platforms
 from tfsmith.installs import Installation
 from tfsmith.ops import package
@@ -56,8 +56,8 @@ def make(project: Project, installations: Sequence[Installation], options: Optio
 def write(binaries: Binaries, name: str, folder: Path) -> None:
     """Fill an `_ops` folder."""
     package.write_ops(folder, name, binaries.libraries, binaries.ops)
-    cache.write(folder / "__init__.pyi", binaries.stub)
-    cache.write(folder / "py.typed", "")
+    disk.write(folder / "__init__.pyi", binaries.stub)
+    disk.write(folder / "py.typed", "")
 
 
 def _bare_process() -> Installation:

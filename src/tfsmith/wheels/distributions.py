@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import cache, progress
+from tfsmith import disk, progress
 from tfsmith.installs import Installation
 from tfsmith.ops import package, targets
 from tfsmith.ops import project as projects
@@ -81,10 +81,10 @@ def editable(request: Request, folder: Path) -> Path:
     options = Options(cuda_archs=request.cuda_archs)
     built = binaries.make(project, _installations(request, project), options)
     ops = code / package.FOLDER
-    with cache.replacing(ops) as draft:
+    with disk.replacing(ops) as draft:
         binaries.write(built, project.name, draft)
-        cache.write(draft / ".gitignore", "*\n")
-        cache.remove_tree(ops)
+        disk.write(draft / ".gitignore", "*\n")
+        disk.remove_tree(ops)
     return _deliver(lambda stage: packing.editable(project.root, code, stage), folder)
 
 
@@ -140,6 +140,6 @@ def _is_op_wheel(file: Path) -> bool:
 def _deliver(make: Callable[[Path], Path], folder: Path) -> Path:
     with tempfile.TemporaryDirectory(prefix="tfsmith-") as stage:
         made = make(Path(stage))
-        with cache.replacing(folder / made.name) as draft:
+        with disk.replacing(folder / made.name) as draft:
             shutil.copyfile(made, draft)
     return folder / made.name

@@ -3,7 +3,7 @@ import time
 import pytest
 from op_sources import CLASSIC, add_amount, write
 
-from tfsmith import cache
+from tfsmith import cache, disk
 from tfsmith.ops import build, precompiled, project
 
 OP = '#include "tensorflow/op.h"\n'
@@ -52,7 +52,7 @@ def test_an_edit_uses_the_header_that_an_earlier_build_left(installed, empty_cac
     wait_for_header()
     assert built(2)
     (name,) = (name for kind, name, _ in cache.last_uses() if kind == precompiled.KIND)
-    cache.remove_tree(cache.root() / precompiled.KIND / name)
+    disk.remove_tree(cache.root() / precompiled.KIND / name)
     assert build.build(
         project.read([tmp_path / "op"]),
         installed(),

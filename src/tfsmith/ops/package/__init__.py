@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import cache
+from tfsmith import disk
 from tfsmith.ops.package import manifest
 from tfsmith.problems import TfsmithError
 
@@ -58,7 +58,7 @@ def write_ops(
         shutil.copyfile(library, folder / file)
         entries.append(manifest.Binary(file, release))
     listed = manifest.Manifest(manifest.VERSION, tuple(entries), tuple(sorted(ops)))
-    cache.write(folder / manifest.NAME, msgspec.json.format(msgspec.json.encode(listed)) + b"\n")
+    disk.write(folder / manifest.NAME, msgspec.json.format(msgspec.json.encode(listed)) + b"\n")
     shutil.copyfile(_LOADER, folder / "__init__.py")
 
 

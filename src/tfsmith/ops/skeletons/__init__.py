@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import cache, templates
+from tfsmith import disk, templates
 from tfsmith.installs import Installation
 from tfsmith.ops import testing
 from tfsmith.ops.package import function_name
@@ -120,16 +120,16 @@ def _built_in_ops(installation: Installation) -> set[str]:
 def _publish(folder: Path, files: dict[str, str]) -> None:
     # An empty folder is filled and not replaced, since a shell may be standing in it.
     if not folder.exists():
-        with cache.replacing(folder) as draft:
+        with disk.replacing(folder) as draft:
             return _fill(draft, files)
     try:
         _fill(folder, files)
     except BaseException:
         for path in files:
-            cache.remove_tree(folder / Path(path).parts[0])
+            disk.remove_tree(folder / Path(path).parts[0])
         raise
 
 
 def _fill(folder: Path, files: dict[str, str]) -> None:
     for path, text in files.items():
-        cache.write(folder / path, text)
+        disk.write(folder / path, text)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import cache, process
+from tfsmith import cache, disk, process
 from tfsmith.installs import Installation
 from tfsmith.problems import TfsmithError
 
@@ -145,7 +145,7 @@ def _remember(install: Installation, path: Path, stamp: Stamp, answer: _Answer) 
     record = _record(install, path)
     try:
         with cache.workspace(_KIND, install.version):
-            cache.write(record, msgspec.msgpack.encode(found))
+            disk.write(record, msgspec.msgpack.encode(found))
     except OSError:  # a server often runs with a read-only home
         _unsaved[record] = found
     return found

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from tfsmith import cache
+from tfsmith import disk
 from tfsmith.credentials import public
 from tfsmith.host import platforms
 from tfsmith.problems import TfsmithError, diagnose
@@ -69,7 +69,7 @@ def on_trial(file: Path) -> Iterator[Plan]:
     try:
         yield made
     finally:
-        cache.remove_tree(Path(stages.here(str(made.site.bundle))))
+        disk.remove_tree(Path(stages.here(str(made.site.bundle))))
 
 
 def requirements(step: steps.Environment) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 from typing import TypeVar
 
-from tfsmith import cache, progress
+from tfsmith import disk, progress
 from tfsmith.host.pythons import Python
 from tfsmith.source import steps
 from tfsmith.source.bundles import index, offline
@@ -27,10 +27,10 @@ def add_downloads(made: Plan, bundle: zipfile.ZipFile) -> None:
             file = downloads.fetch(step.urls, step.sha256, step.sha256_url)
             name = f"{index.DOWNLOADS}/{file.name}"
             if name in bundle.NameToInfo:
-                name = f"{index.DOWNLOADS}/{cache.digest(file)[:8]}-{file.name}"
+                name = f"{index.DOWNLOADS}/{disk.digest(file)[:8]}-{file.name}"
             add_file(bundle, file, name)
             if not step.sha256:
-                bundle.writestr(f"{name}.sha256", cache.digest(file))
+                bundle.writestr(f"{name}.sha256", disk.digest(file))
 
 
 def add_conda(made: Plan, bundle: zipfile.ZipFile) -> tuple[index.Environment, ...]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from tfsmith import cache, progress
+from tfsmith import disk, progress
 from tfsmith.credentials import public
 from tfsmith.problems import TfsmithError
 from tfsmith.source import delivery, manifest, prepare
@@ -33,7 +33,7 @@ def plan(request: Request, file: Path) -> Plan:
 
 def gather(made: Plan, asked: Request, file: Path) -> None:
     """Write the bundle, whole or not at all. It compiles nothing. Raises TfsmithError."""
-    with cache.replacing(file) as draft:
+    with disk.replacing(file) as draft:
         with (
             _analysed(made, "Fetch what Bazel needs") as used,
             zipfile.ZipFile(draft, "w", strict_timestamps=False) as bundle,
@@ -71,7 +71,7 @@ def _analysed(made: Plan, title: str) -> Iterator[list[Path]]:
     output_base = Path(stages.here(made.bazel.output_base))
     with stages.prepared(made) as folder:
         bazel.stop_server(output_base)
-        cache.remove_tree(output_base)
+        disk.remove_tree(output_base)
         # Bazel dates an entry anew when it uses it. This file has the same clock.
         (folder / "began").touch()
         try:
@@ -83,7 +83,7 @@ def _analysed(made: Plan, title: str) -> Iterator[list[Path]]:
         began = _changed(folder / "began")
         held = Path(stages.here(str(made.bazel.downloads))).glob("content_addressable/*/*/file")
         yield [file.parent for file in held if _changed(file) >= began]
-        cache.remove_tree(folder)
+        disk.remove_tree(folder)
 
 
 def _changed(file: Path) -> float:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from fnmatch import fnmatch
 from pathlib import Path
 
-from tfsmith import cache, process, progress
+from tfsmith import disk, process, progress
 from tfsmith.host.pythons import Python
 from tfsmith.source import steps
 from tfsmith.toolchain import archives, bazel, conda, downloads, pythons
@@ -38,7 +38,7 @@ def perform(step: steps.Step, log: Path) -> process.Finished | None:
             pythons.install(python, [*step.requirements, *wheels], *options, *index)
             pythons.install(python, step.no_deps, "--no-deps", *index)
         case steps.Write():
-            cache.write(Path(step.path), os.fsencode(step.text))
+            disk.write(Path(step.path), os.fsencode(step.text))
             if step.executable:
                 os.chmod(step.path, 0o755)
         case steps.Link():
@@ -54,7 +54,7 @@ def perform(step: steps.Step, log: Path) -> process.Finished | None:
         case steps.Collect():
             _collect(step)
         case steps.Remove():
-            cache.remove_tree(Path(step.path))
+            disk.remove_tree(Path(step.path))
         case steps.Run():
             return run(step, log)
     return None
@@ -96,7 +96,7 @@ def run(
 def _link(target: Path, path: Path) -> None:
     if not (path.is_symlink() and path.readlink() == target):
         path.parent.mkdir(parents=True, exist_ok=True)
-        cache.remove_tree(path)
+        disk.remove_tree(path)
         path.symlink_to(target)
 
 

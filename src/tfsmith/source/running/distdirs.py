@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from tfsmith import cache, progress
+from tfsmith import cache, disk, progress
 from tfsmith.problems import diagnose
 from tfsmith.source.steps import Download, Stage
 from tfsmith.toolchain import downloads
@@ -55,7 +55,7 @@ def stock(repository_cache: Path, tree: Path, folders: Sequence[str]) -> None:
     for archive in archives:
         target = repository_cache / "content_addressable/sha256" / _digest(archive) / "file"
         if target.parent.name in pins and not target.exists():
-            with cache.replacing(target) as draft:
+            with disk.replacing(target) as draft:
                 shutil.copyfile(archive, draft)
 
 
@@ -82,5 +82,5 @@ def _digest(file: Path) -> str:
     identity = (stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
     record = _digests(cache.root()) / cache.key(identity)
     if not record.exists():
-        cache.write(record, cache.digest(file))
+        disk.write(record, disk.digest(file))
     return record.read_text(encoding="ascii")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from tfsmith import cache, progress
+from tfsmith import cache, disk, progress
 from tfsmith.problems import TfsmithError
 from tfsmith.source import debian, steps
 from tfsmith.source.plan import Plan
@@ -81,7 +81,7 @@ def run(stage: Stage, folder: Path) -> str:
     with progress.step(stage.title):
         said = _perform(stage, log)
     if stage.watch is not None:
-        cache.write(stamp, f"{_signature(stage)}\n{said}")
+        disk.write(stamp, f"{_signature(stage)}\n{said}")
     return said
 
 

@@ -219,3 +219,8 @@ def test_prefetch_replaces_no_file_but_a_bundle(cli, empty_cache):
     Path("thesis.zip").write_text("mine")
     ran = cli("build", "2.14", "--prefetch", "thesis.zip", "--json", status=2)
     assert (ran.ids, Path("thesis.zip").read_text()) == (["bundle-in-the-way"], "mine")
+
+
+def test_an_option_that_is_typed_replaces_the_bundles_even_at_its_default(cli, empty_cache):
+    ran = cli("build", "--offline", bundle_of(), "--from", "upstream", "--json", status=2)
+    assert ran.json["diagnoses"][0]["evidence"] == ["lacks  v2.14.1.tar.gz"]

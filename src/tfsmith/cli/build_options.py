@@ -238,7 +238,7 @@ def runnable(request: Request, bundle: Path | None) -> "Plan":
         return prepare.plan_from_tree(request)
     from tfsmith.source.bundles import offline
 
-    return offline.plan(bundle.absolute(), request)
+    return offline.plan(bundle.absolute(), request, list(filter(typed, request.__struct_fields__)))
 
 
 def _listed(given: tuple[str, ...]) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Plans a build that takes all that it would download from a bundle."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -27,10 +27,11 @@ KIND = "bundle"
 LISTED = 8
 
 
-def plan(file: Path, given: Request) -> Plan:
-    """Return the plan to run. What `given` leaves at its default is as the bundle was gathered.
+def plan(file: Path, given: Request, meant: Collection[str] = ()) -> Plan:
+    """Return the plan to run. Raises TfsmithError, which names all that the bundle lacks.
 
-    Its source can be empty. Raises TfsmithError, which names all that the bundle lacks.
+    A field of `given` that is at its default, and not among `meant`, is as in the bundle. Its
+    source can be empty.
     """
     contents, digest = index.read(file)
     platform = platforms.current()
@@ -44,7 +45,7 @@ def plan(file: Path, given: Request) -> Plan:
     own = Path(stages.here(folder), index.DOWNLOADS)
     folders = (*given.site.distdirs, *([str(own)] if own.is_dir() else []))
     site = replace(given.site, bundle=folder, vendored=contents.repositories, distdirs=folders)
-    origin = _origin(contents, replace(given, site=site), folder)
+    origin = _origin(contents, replace(given, site=site), meant, folder)
     _require([origin.stage] if origin.stage else [], contents, folders)
     made = prepare.plan_from(origin)
     _require([*made.provisions, *made.building], contents, folders)
@@ -78,10 +79,14 @@ def requirements(step: steps.Environment) -> tuple[str, ...]:
     return (f"Python {step.version}", *step.requirements, *step.no_deps, *own)
 
 
-def _origin(contents: Index, given: Request, folder: str) -> Origin:
+def _origin(contents: Index, given: Request, meant: Collection[str], folder: str) -> Origin:
     gathered, plain = contents.request, Request("")
     fields = msgspec.structs.asdict(given)
-    chosen = {name: value for name, value in fields.items() if value != getattr(plain, name)}
+    chosen = {
+        name: value
+        for name, value in fields.items()
+        if name in meant or value != getattr(plain, name)
+    }
     if "cpu" in chosen:
         chosen.setdefault("cpu_flags", None)
     named = (public(given.source), given.ref) in (contents.asked, (gathered.source, gathered.ref))

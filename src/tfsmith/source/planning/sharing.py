@@ -100,6 +100,8 @@ def _executor(draft: Draft, url: str, compiler: BuildCompiler) -> None:
         # Its linker has the cache's path compiled in, so it is no input that a worker could share.
         draft.building.append("--strategy=CppLink=local")
         reason = "the compiler is sent to its workers; links run here"
+    elif not compiler.cc:
+        reason = "Bazel sends the compiler that it downloads to the workers"
     else:
         reason = f"its workers need this {compiler.family} at the same path, on the same system"
     draft.choose("executor", public(url), reason)

@@ -91,3 +91,8 @@ def test_a_manifest_of_version_1_opens_and_plans_the_same_build():
     plan = prepare.plan(earlier.request)
     assert plan.pinned == earlier.request
     assert {"--copt=-O3", "--define=tflite_with_xnnpack=false"} <= set(plan.bazel.building)
+
+
+def test_a_mirrors_path_can_hold_a_space_or_an_at_sign(cli):
+    shown = cli(*PLAN, "--mirror", "https://mirror.invalid/my feed@Release").stdout
+    assert "https://mirror.invalid/my%20feed@Release/github.com/tensorflow" in shown

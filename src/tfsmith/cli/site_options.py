@@ -21,7 +21,7 @@ class Url(click.types.StringParamType):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         scheme, _, rest = str(value).strip().partition("://")
-        url = f"{scheme.lower()}://{rest}"
+        url = f"{scheme.lower()}://{rest.replace(' ', '%20')}"
         if not str(value).strip():
             return None  # so that an empty value overrides the settings file
         if scheme.lower() not in self.schemes:
@@ -31,8 +31,8 @@ class Url(click.types.StringParamType):
             sound = parts.hostname and parts.port != 0 and parts.hostname.encode("idna")
         except ValueError:
             sound = None
-        if not sound or re.search(r"[\x00-\x20?#]", url) or "@" in parts.path:
-            form = "[USER:PASSWORD@]HOST[:PORT][/PATH], with a space or one of /?#@ %-encoded"
+        if not sound or re.search(r"[\x00-\x20?#]", url):
+            form = "[USER:PASSWORD@]HOST[:PORT][/PATH], with any of /?# in a password %-encoded"
             self.fail(f"give {scheme.lower()}://{form}", param)
         return url
 

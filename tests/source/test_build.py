@@ -105,9 +105,7 @@ def test_ctrl_c_leaves_no_process_and_the_same_command_resumes(small_checkout, t
     mark = tmp_path / "started"
     argv = [sys.executable, "-m", "tfsmith", "build", small_checkout, "--from", "debian"]
     argv += ["--target", "//tensorflow/demo:slow", "--", f"--define=MARK={mark}"]
-    with subprocess.Popen(
-        argv, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as ours:
+    with subprocess.Popen(argv) as ours:
         while not (mark.exists() and mark.read_text()):
             assert ours.poll() is None
             time.sleep(0.1)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import cache, releases
+from tfsmith import releases
 from tfsmith.host import platforms
 from tfsmith.problems import TfsmithError
 from tfsmith.source import origins, survey
@@ -30,7 +30,7 @@ def plan_from_tree(request: Request) -> Plan:
 
 def plan_from(origin: Origin) -> Plan:
     """Return the plan to run, for a source that has been located."""
-    if origin.release and origin.stage and not cache.ready(*str(origin.stage.entry).split("/")):
+    if origin.release and origin.stage and not origin.stage.provided():
         _runnable(_plan(origin, origin.release))
     return _runnable(_plan(origin, None))
 

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from tfsmith import cache
+
 FENCE = "\0"
 CACHE = f"{FENCE}cache{FENCE}"
 PATH = f"{FENCE}path{FENCE}"
@@ -143,6 +145,10 @@ class Stage(msgspec.Struct, frozen=True):
     steps: tuple[Step, ...]
     entry: str | None = None
     watch: tuple[str, ...] | None = None
+
+    def provided(self) -> bool:
+        """Return whether this machine's cache already has the entry that the stage fills."""
+        return self.entry is not None and cache.ready(*self.entry.split("/"))
 
 
 def fill(value: T, values: Mapping[str, str]) -> T:

@@ -103,7 +103,7 @@ def _origin(contents: Index, given: Request, meant: Collection[str], folder: str
 
 def _require(needed: list[Stage], contents: Index, folders: tuple[str, ...]) -> None:
     """A step that would reach for the network could hang for minutes, or fail after the compile."""
-    waiting = [stage for stage in needed if not stages.provided(stage)]
+    waiting = [stage for stage in needed if not stage.provided()]
     distdirs.adopt(waiting, folders)
     lacking = [downloads.file_name(step.urls[0]) for step in distdirs.wanted(waiting)]
     for step in (step for stage in waiting for step in stage.steps):

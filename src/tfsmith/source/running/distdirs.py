@@ -21,7 +21,7 @@ _HASH = re.compile(rb"\b[0-9a-f]{64}\b")
 def wanted(stages: Iterable[Stage]) -> Iterator[Download]:
     """Yield the downloads that these stages would still do."""
     for stage in stages:
-        if not (stage.entry and cache.ready(*stage.entry.split("/"))):
+        if not stage.provided():
             for step in stage.steps:
                 if isinstance(step, Download) and not downloads.has(step.urls[0], step.sha256):
                     yield step

@@ -21,11 +21,6 @@ def here(value: T) -> T:
     return steps.fill(value, values)
 
 
-def provided(stage: Stage) -> bool:
-    """Return whether the cache already has the entry that a stage fills."""
-    return bool(stage.entry) and cache.ready(*str(stage.entry).split("/"))
-
-
 def provide(stage: Stage) -> Path:
     """Return the cache entry that a stage fills, running it if no process has yet."""
     kind, name = str(stage.entry).split("/")

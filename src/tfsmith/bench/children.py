@@ -15,7 +15,7 @@ import psutil
 
 from tfsmith import process
 from tfsmith.bench import child_script
-from tfsmith.problems import TfsmithError, diagnose
+from tfsmith.problems import TfsmithError, diagnose, quoted
 
 T = TypeVar("T")
 
@@ -96,7 +96,7 @@ class Child:
 
         log = self.log(self._since)
         _, raised, message = log.rpartition(child_script.FAILURE)
-        lines = [line[:300] for line in message.splitlines() if line.strip()]
+        lines = quoted(message)
         evidence = lines[:_EVIDENCE_LINES] if raised else lines[-_EVIDENCE_LINES:]
         # A shell that wraps the interpreter reports a signal as 128 more than its number.
         number = -status if status < 0 else status - 128

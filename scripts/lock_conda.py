@@ -1,9 +1,10 @@
 """Writes conda_locks.json: every package of each conda-forge environment that tfsmith installs.
 
-    python scripts/lock_conda.py
+    python scripts/lock_conda.py [--new]
 
-Run it to take newer packages, and then `scripts/test -m slow tests/source/test_compilers.py`. Each
-environment is solved for the oldest glibc that allows it, so that the lock serves old systems too.
+Run it to take newer packages, and then `scripts/test -m slow tests/source/test_compilers.py`. With
+--new it solves only the environments that have no lock yet. Each environment is
+solved for the oldest glibc that allows it, so that the lock serves old systems too.
 """
 
 import asyncio
@@ -48,11 +49,14 @@ async def solve(gateway, specs, platform):
 
 async def main():
     gateway, locks = rattler.Gateway(), {}
+    kept = json.loads(conda.LOCKS.read_text()) if "--new" in sys.argv else {}
     for system, machine in PLATFORMS:
         platform = Platform(system, machine)
         for specs in conda_environments.every(platform):
             key = conda.lock_key(specs, platform)
-            if records := await solve(gateway, specs, platform):
+            if key in kept:
+                locks[key] = kept[key]
+            elif records := await solve(gateway, specs, platform):
                 exact = (f"{r.name.normalized}={r.version}={r.build}" for r in records)
                 locks[key] = " ".join(sorted(exact))
             else:

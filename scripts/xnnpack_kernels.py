@@ -16,9 +16,9 @@ import tempfile
 from pathlib import Path
 
 from tfsmith.source import prepare
-from tfsmith.source.planning.runtime import FILES
 from tfsmith.source.request import BuildRequest
 from tfsmith.source.running import stages
+from tfsmith.source.runtimes import FILES
 
 
 def used_by_lite(tree):

@@ -27,10 +27,10 @@ def plans(platform):
         for python in pythons
         for version in ("1.12", "2.8", "2.22")
     ]
-    for cross in (None, "linux/aarch64"):
-        site = NetworkOptions(prefetching=True)
+    site = NetworkOptions(prefetching=True)
+    for target, cross in (("wheel", None), ("lite", None), ("lite", "linux/aarch64")):
         requests.append(
-            BuildRequest("2.14.1", "lite", "debian", platform=name, cross=cross, site=site)
+            BuildRequest("2.14.1", target, "debian", platform=name, cross=cross, site=site)
         )
     for request in requests:
         try:

@@ -13,7 +13,7 @@ import op_sources
 from tfsmith import cache
 from tfsmith.ops import arguments, build
 from tfsmith.source.debian import mirrors
-from tfsmith.source.debian.pins import route
+from tfsmith.source.debian.pins import load
 from tfsmith.toolchain import archives, downloads
 
 RELEASES = ("2.14.1", "2.22.0")
@@ -120,7 +120,7 @@ def largest_error(name, installation, library):
 
 def guide():
     """The custom ops of TensorFlow 2.14's guide, which name their headers as Bazel does."""
-    pin = route().archives["tensorflow"]
+    pin = load().archives["tensorflow"]
     urls = [f"{host}/pool/main/{pin.file.replace('+', '%2B')}" for host in mirrors.configured()]
     inner = "tensorflow/examples/custom_ops_doc"
 

@@ -164,10 +164,10 @@ _TOOLS = (
 _RESULT = (
     _option(
         "--cpu",
-        default="baseline",
         type=values.Text(lambda: cpus.LEVELS),
         metavar="LEVEL",
-        help="The CPU to build for: baseline (default), avx, avx2, avx512, native or its name.",
+        help="The CPU to build for: noavx, avx, avx2, avx512, native or its name. Default: that of"
+        " the stock binary.",
     ),
     _option("--mkl/--no-mkl", default=False, help="Short for --with mkl."),
     _option("--cuda/--no-cuda", default=False, help="Build for NVIDIA GPUs."),
@@ -245,7 +245,7 @@ _SURROUNDINGS = (
     ),
 )
 _LIBRARY_NAMES = {"patch": "patches", "distdir": "distdirs", "remote_header": "remote_headers"}
-_DEFAULTS = {"target": "wheel", "origin": "upstream", "cpu": "baseline", "remote_upload": True}
+_DEFAULTS = {"target": "wheel", "origin": "upstream", "remote_upload": True}
 _OPTIONS = (*_SOURCE, *_TOOLS, *_RESULT, *_SURROUNDINGS, json_option)
 
 
@@ -268,7 +268,8 @@ def library_options(options: dict[str, Any]) -> BuildOptions:
     chosen = {}
     for name, value in merged.items():
         key = _LIBRARY_NAMES.get(name, name)
-        by_hand = typed(name) or (name == "enable" and typed("mkl")) or name == "bazel_args"
+        by_shorthand = name in ("enable", "disable") and typed("mkl")
+        by_hand = typed(name) or by_shorthand or name == "bazel_args"
         if options.get("manifest") and not by_hand and key not in WITH_MANIFEST:
             continue
         differs = value != _DEFAULTS[name] if name in _DEFAULTS else bool(value)
@@ -289,4 +290,6 @@ def _features(options: dict[str, Any]) -> tuple[tuple[str, ...], tuple[str, ...]
     typed_on = {name.lower() for name, by_hand in on if by_hand}
     typed_off = {name.lower() for name, by_hand in off if by_hand}
     typed_off |= {"mkl"} if typed("mkl") and not options["mkl"] else set()
+    if "mkl" in typed_off and options["origin"] == "debian":  # where it is on by default
+        off.append(("mkl", True))
     return kept(on, typed_off), kept(off, typed_on)

@@ -30,7 +30,7 @@ def print_result(built: "BuildResult", folder: Path) -> None:
     }
     if said := [f"{count:,} {where}" for where, count in counts.items() if count]:
         click.echo(f"Actions: {', '.join(said)}")
-    verified = f"Verified{' under qemu-user' if manifest.request.cross else ''}: {built.verified}"
+    verified = f"Verified{' under qemu-user' if built.emulated else ''}: {built.verified}"
     click.echo(
         verified
         if built.verified

@@ -24,7 +24,9 @@ _LEVELS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
         ("avx512f", "avx512cd", "avx512bw", "avx512dq", "avx512vl", "avx2", "fma"),
     ),
 }
-LEVELS = ("native", "baseline", *_LEVELS, "x86-64-v2", "x86-64-v3", "x86-64-v4")
+STOCK = "stock"
+"""The default level, which a plan resolves: that of the stock binary of what it builds."""
+LEVELS = ("native", STOCK, "baseline", *_LEVELS, "x86-64-v2", "x86-64-v3", "x86-64-v4")
 # The first version of each compiler that has a level; MSVC's is Visual Studio's year.
 _SINCE: dict[str, dict[str, tuple[int, ...]]] = {
     "avx2": {"gcc": (4, 7)},

@@ -8,12 +8,13 @@ from tfsmith.systems import System
 from tfsmith.versions import Range
 
 
-class Substitution(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The arguments of `re.sub`, for one file of the tree."""
+class Substitution(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """The arguments of `re.sub`, for one file of the tree, or for one `rule` of a BUILD file."""
 
     file: str
     old: str
     new: str
+    rule: str | None = None
 
 
 class Condition(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

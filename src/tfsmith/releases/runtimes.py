@@ -5,19 +5,10 @@ from typing import TypeVar
 import msgspec
 
 from tfsmith.releases import table
-from tfsmith.releases.facts import Release
+from tfsmith.releases.facts import LibraryTarget, Release
 from tfsmith.systems import System
 
 T = TypeVar("T")
-
-
-class Edit(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Replace every `old` in one of upstream's files, in a copy of the tree."""
-
-    file: str
-    old: str
-    new: str
-    reason: str
 
 
 class LiteRuntime(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -33,14 +24,12 @@ class LiteRuntime(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class SessionRuntime(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """libtensorflow with only the session C API. runtimes.toml describes the fields."""
 
-    flags: tuple[str, ...]
     sources: tuple[str, ...]
     deps: tuple[str, ...]
     test_deps: tuple[str, ...]
     headers: tuple[str, ...]
     separable: tuple[str, ...]
     elsewhere: dict[str, tuple[str, ...]]
-    edits: tuple[Edit, ...]
 
 
 class CrossBuild(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -59,6 +48,12 @@ def lite_runtime(release: Release, system: System) -> LiteRuntime | None:
 def session_runtime(release: Release, system: System) -> SessionRuntime | None:
     """Return how `--target clib --for` is built, or None if this release cannot be."""
     return _row("clib", release, system, SessionRuntime)
+
+
+def cut_library(target: str, release: Release) -> LibraryTarget | None:
+    """Return how a whole library is built without LLVM, where that differs from upstream's way."""
+    name = f"cut_{target}"
+    return _row(name, release, "linux", LibraryTarget) if name in table.load("runtimes") else None
 
 
 def cross_build(release: Release, system: System) -> CrossBuild | None:

@@ -65,6 +65,7 @@ class BuildResult(msgspec.Struct, frozen=True, kw_only=True):
     kernels: tuple[str, ...] | None
     glibc: str | None
     comparison: Comparison | None
+    emulated: bool
     warnings: tuple[Diagnosis, ...]
 
 
@@ -133,6 +134,7 @@ def run_build(
         kernels=built.manifest.kernels,
         glibc=built.manifest.glibc,
         comparison=built.comparison,
+        emulated=plan.emulated,
         warnings=warnings + built.warnings + plan.slower,
     )
 

@@ -14,7 +14,7 @@ from tfsmith.toolchain import pythons, tensorflows
 def check(plan: Plan, python: Python) -> None:
     """Raise TfsmithError unless this build can be developed in that interpreter."""
     needs = None
-    if plan.pinned.target != "wheel":
+    if plan.pinned.kind.product != "wheel":
         needs = "--target wheel"
     elif steps.FENCE in plan.source_tree or plan.pinned.patches:
         needs = "a checkout of your own, without --patch"

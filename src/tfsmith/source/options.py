@@ -79,7 +79,7 @@ def make_request(source: str, options: BuildOptions) -> BuildRequest:
         python=os.fspath(python) if python else None,
         bazel=options.get("bazel"),
         compiler=os.fspath(compiler) if compiler else None,
-        cpu=options.get("cpu", "baseline"),
+        cpu=options.get("cpu") or None,
         cuda=cuda,
         cuda_version=options.get("cuda_version") if cuda else None,
         cuda_arch=cuda_arch,

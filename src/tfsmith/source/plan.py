@@ -10,6 +10,7 @@ from tfsmith.host.platforms import Platform
 from tfsmith.problems import Diagnosis
 from tfsmith.releases import Release
 from tfsmith.source import steps
+from tfsmith.source.cuts import Cut
 from tfsmith.source.request import BuildRequest, NetworkOptions
 from tfsmith.source.runtimes.needs import Selection
 from tfsmith.source.steps import Run, Stage, Variables
@@ -43,6 +44,31 @@ class Needs(msgspec.Struct, frozen=True):
     visual_studio: str | None = None
     image: str | None = None
     no_image: Diagnosis | None = None
+
+
+class BuildPython(msgspec.Struct, frozen=True):
+    """`base` is an installed interpreter; `path` is that of the environment made from it."""
+
+    version: str
+    base: str
+    path: str
+    site_packages: str
+
+
+class BuildCompiler(msgspec.Struct, frozen=True):
+    """The compiler. `prefix` is set if it is provisioned, and `cc` is empty if Bazel finds it.
+
+    A `quick` one is a route's own clang, which has lld and uses precompiled headers.
+    `libstdcxx` is the gcc whose C++ library a clang compiles against, where that is known.
+    """
+
+    family: str
+    version: str
+    cc: str = ""
+    cxx: str = ""
+    prefix: str | None = None
+    quick: bool = False
+    libstdcxx: str | None = None
 
 
 class Bazel(msgspec.Struct, frozen=True):
@@ -112,7 +138,7 @@ class Plan(msgspec.Struct, frozen=True):
     They leave the result in `product`. `pinned` is the request with each open choice closed.
     `blockers` are things that the machine lacks: the plan holds, but cannot run there yet.
     `slower` are the stock binary's fast paths that the result lacks, and `machine` is its
-    processor.
+    processor. An `emulated` result is verified under qemu. `cuts` are made in a copy of the tree.
     """
 
     pinned: BuildRequest
@@ -134,6 +160,8 @@ class Plan(msgspec.Struct, frozen=True):
     product: str
     targets: tuple[str, ...]
     machine: str
+    emulated: bool
+    cuts: tuple[Cut, ...]
     slower: tuple[Diagnosis, ...]
     runtime: Runtime | None
     outlook: Outlook

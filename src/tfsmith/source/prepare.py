@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tfsmith import releases
 from tfsmith.host import platforms
 from tfsmith.problems import Diagnosis, TfsmithError
-from tfsmith.source import origins, patches, routes, survey
+from tfsmith.source import cuts, origins, patches, routes, survey
 from tfsmith.source.origins import Origin
 from tfsmith.source.plan import Plan
 from tfsmith.source.planning.planner import make_plan
@@ -74,7 +74,8 @@ def _runnable(made: Plan) -> Plan:
 
 def _plan(origin: Origin, release: releases.Release | None) -> Plan:
     request = origin.pinned
-    platform, kernels = _platform(request), None
+    platform = _platform(request)
+    kernels = tree = None
     if release:
         recipe = releases.recipe(release, platform.system)
     else:
@@ -92,7 +93,10 @@ def _plan(origin: Origin, release: releases.Release | None) -> Plan:
 
             kernels = selection.select(request, recipe, tree)
     host = (survey.elsewhere if request.platform else survey.here)(request, platform, recipe)
-    return make_plan(origin, recipe, host, kernels)
+    made = make_plan(origin, recipe, host, kernels)
+    if tree:
+        cuts.check(made.cuts, tree)
+    return made
 
 
 def _inside(origin: Origin, fetched: Path) -> Origin:

@@ -5,8 +5,9 @@ from typing import Literal
 import msgspec
 
 from tfsmith.credentials import Login, Secret
+from tfsmith.source import kinds
 
-TARGETS = ("wheel", "clib", "cclib", "lite")
+TARGETS = tuple(kinds.NAMED)
 
 
 class Patch(msgspec.Struct, frozen=True):
@@ -53,7 +54,8 @@ class BuildRequest(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unkno
     """One build.
 
     `source` is a version, a folder, an archive or a URL. `target` is one of TARGETS or a Bazel
-    label. `cpu_flags`, where given, are what `cpu` meant on the machine that first built it.
+    label. `cpu` is by default the stock binary's. `cpu_flags`, where given, are what it meant on
+    the machine that first built it.
     `models` are the paths of the only models that the result must run. `cross` is the platform
     that it is compiled for, and `platform` the one that builds. `pins` is the revision of the
     route's pinned inputs.
@@ -69,7 +71,7 @@ class BuildRequest(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unkno
     python: str | None = None
     bazel: str | None = None
     compiler: str | None = None
-    cpu: str = "baseline"
+    cpu: str | None = None
     cpu_flags: tuple[str, ...] | None = None
     cuda: bool = False
     cuda_arch: tuple[str, ...] = ()
@@ -86,6 +88,32 @@ class BuildRequest(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unkno
     pins: int | None = None
     cuda_version: str | None = None
     ops: tuple[str, ...] = ()
+
+    @property
+    def kind(self) -> kinds.Kind:
+        """The kind of thing that is built."""
+        return kinds.NAMED.get(self.target, kinds.LABEL)
+
+    @property
+    def whole(self) -> bool:
+        """Whether the result holds all of TensorFlow, and not only what some models need."""
+        return self.kind.engine == "tensorflow" and not self.models
+
+    @property
+    def native(self) -> bool:
+        """Whether the result is for the very processor that builds it."""
+        return (self.cpu or "").strip().lower() == "native"
+
+    def wants(self, feature: str, default: bool) -> bool:
+        """Return whether a feature is on, after `--with` and `--without`."""
+        if feature in map(str.lower, self.enable):
+            return True
+        return default and feature not in map(str.lower, self.disable)
+
+    @property
+    def onednn(self) -> bool:
+        """Whether a cut tree keeps oneDNN. By default a whole one does, like the stock binary."""
+        return self.wants("mkl", default=self.whole)
 
     @property
     def label(self) -> str | None:

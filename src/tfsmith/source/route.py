@@ -7,7 +7,7 @@ from tfsmith.host.platforms import Platform
 from tfsmith.problems import Diagnosis, TfsmithError
 from tfsmith.releases import Range, Release
 from tfsmith.source import fetching
-from tfsmith.source.plan import Choice
+from tfsmith.source.plan import BuildPython, Choice
 from tfsmith.source.request import BuildRequest
 from tfsmith.source.steps import Download, Stage, Step
 
@@ -28,8 +28,12 @@ class Tarball(msgspec.Struct, frozen=True):
 
 
 class Dependencies(msgspec.Struct, frozen=True):
-    """What a route adds to a plan so that Bazel finds TensorFlow's dependencies."""
+    """What a route adds to a plan so that Bazel finds TensorFlow's dependencies.
 
+    `repositories` gives the folder that stands in for each.
+    """
+
+    repositories: dict[str, str] = {}
     provisions: tuple[Stage, ...] = ()
     setup: tuple[Step, ...] = ()
     loading: tuple[str, ...] = ()
@@ -45,6 +49,8 @@ class Route:
     `bazel_downloads` says whether Bazel fetches and patches the dependencies itself.
     `own_lite` says that lite is linked by tfsmith even without `--for`, to apply XNNPACK,
     and that its XNNPACK is late enough for the ops of transformers.
+    `quick_clang` is the version of a clang that is known to build this tree with precompiled
+    headers. Without `has_llvm`, a whole TensorFlow must be cut.
     """
 
     name: str | None = None
@@ -52,6 +58,8 @@ class Route:
     compilers: dict[str, Range] | None = None
     bazel_downloads = True
     own_lite = False
+    quick_clang: str | None = None
+    has_llvm = True
     disk_gb: int | None = None
 
     def __init__(self, request: BuildRequest) -> None:
@@ -103,9 +111,17 @@ class Route:
         """Return the reasons, known before Bazel starts, why the route cannot do the request."""
         return []
 
-    def dependencies(self, tree: str, work: str, python: str) -> Dependencies:
+    def python_packages(self) -> tuple[str, ...]:
+        """Return the packages of the build's Python, where they are not the release's own."""
+        return ()
+
+    def dependencies(self, tree: str, work: str, python: BuildPython) -> list[Dependencies]:
         """Return what stands in for Bazel's downloads, in the build folder `work`."""
-        return Dependencies()
+        return []
+
+    def emulator(self) -> tuple[Stage, str] | None:
+        """Return the stage that provides qemu for x86-64, and its program, if the route has one."""
+        return None
 
     def missing_dependency(self, log: str, refused: str | None) -> MissingDependency | None:
         """Return the error, if Bazel failed for want of something that the route lacks."""

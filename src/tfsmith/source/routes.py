@@ -22,4 +22,5 @@ def of_plan(plan: Plan) -> Route:
 
 def as_stored(request: BuildRequest) -> BuildRequest:
     """Return what a request in a manifest or a bundle meant when it was written."""
-    return of(request).as_stored()
+    # A request that names no processor is from when the default was any processor.
+    return of(replace(request, cpu=request.cpu or "baseline")).as_stored()

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from tfsmith import cache, disk
-from tfsmith.host import compilers, gpus, platforms, programs, pythons, resources
+from tfsmith.host import compilers, cpus, gpus, platforms, programs, pythons, resources
 from tfsmith.host.windows import msys2 as msys2_folder
 from tfsmith.host.windows import visual_studios
 from tfsmith.problems import TfsmithError
@@ -18,7 +18,7 @@ from tfsmith.source.planning.builder import Host
 from tfsmith.source.planning.compiler import accepts
 from tfsmith.source.request import BuildRequest
 
-_PROGRAMS = ("bash", "g++", "git", "patch", "unzip", "zip", "which")
+_PROGRAMS = ("bash", "g++", "git", "patch", "unzip", "zip", "which", "qemu-x86_64")
 
 
 def elsewhere(request: BuildRequest, platform: platforms.Platform, recipe: Recipe) -> Host:
@@ -51,6 +51,7 @@ def here(request: BuildRequest, platform: platforms.Platform, recipe: Recipe) ->
         digests=tuple(
             (str(each.cc), disk.digest(each.cc)) for each in found[0 if request.cuda else -1 :]
         ),
+        cpu_features=cpus.current().features,
         loopback=_has_loopback(),
         own_pypi="PIP_INDEX_URL" in os.environ,
         bazels=_bazels(request),

@@ -8,13 +8,14 @@ SYSROOT = "2.17"
 _CLANG_LIBSTDCXX = {"-11": "9", "12-15": "12", "16-": "13"}
 
 
-def specs(family: str, version: str, subdir: str) -> list[str]:
-    """Return the packages of a compiler."""
+def specs(family: str, version: str, subdir: str, libstdcxx: str | None = None) -> list[str]:
+    """Return the packages of a compiler. `libstdcxx` is the gcc whose library a clang must use."""
     sysroot = f"sysroot_{subdir}={SYSROOT}"
     if family == "gcc":
         return [f"gxx_impl_{subdir}={version}", sysroot]
     # clang has no C++ library of its own, and cannot read the headers of a much later gcc.
-    gcc = next(gcc for span, gcc in _CLANG_LIBSTDCXX.items() if version in Range.parse(span))
+    newest = next(gcc for span, gcc in _CLANG_LIBSTDCXX.items() if version in Range.parse(span))
+    gcc = libstdcxx or newest
     headers = [f"{name}-devel_{subdir}={gcc}" for name in ("libstdcxx", "libgcc")]
     return [f"clangxx={version}", sysroot, *headers]
 

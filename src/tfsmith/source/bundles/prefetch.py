@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tfsmith import disk, progress
+from tfsmith.host import cpus
 from tfsmith.problems import TfsmithError
 from tfsmith.source import delivery, manifest, prepare, routes
 from tfsmith.source.bundles import index, offline, parts
@@ -49,7 +50,12 @@ def gather(made: Plan, asked: BuildRequest, file: Path) -> None:
                 parts.add_bazel_downloads(used, bundle)
             # The processor and the GPUs that count are those of the machine that builds.
             request = manifest.pinned(made)
-            request = replace(request, cpu_flags=asked.cpu_flags, cuda_arch=asked.cuda_arch)
+            request = replace(
+                request,
+                cpu=asked.cpu or cpus.STOCK,
+                cpu_flags=asked.cpu_flags,
+                cuda_arch=asked.cuda_arch,
+            )
             contents = index.Index(
                 version=index.VERSION,
                 release=made.release.version,

@@ -8,12 +8,12 @@ from tfsmith.host import platforms
 from tfsmith.host.platforms import Platform
 from tfsmith.problems import Diagnosis, TfsmithError
 from tfsmith.releases import Range, Release
-from tfsmith.source.debian import inputs, limits, mirrors
-from tfsmith.source.debian.pins import route
+from tfsmith.source import kinds
+from tfsmith.source.debian import inputs, interpreter, limits, mirrors, pins
+from tfsmith.source.plan import BuildPython
 from tfsmith.source.request import BuildRequest
 from tfsmith.source.route import Dependencies, MissingDependency, Route, Tarball
-
-__all__ = ["DebianRoute", "route"]
+from tfsmith.source.steps import Stage
 
 
 class DebianRoute(Route):
@@ -22,13 +22,19 @@ class DebianRoute(Route):
     name = "--from debian"
     bazel_downloads = False
     own_lite = True
-    disk_gb = 5
+    has_llvm = False
 
     def __init__(self, request: BuildRequest) -> None:
         super().__init__(request)
-        self.pins = route(request.pins)
+        self.pins = pins.load(request.pins)
         self.bazel = self.pins.bazel
-        self.compilers = {"gcc": Range.parse(self.pins.gcc)}
+        self.disk_gb = 20 if request.whole else 5
+        versions = dict(self.pins.compilers)
+        # clang is too large to send to a worker, and nvcc and a cross build have their own.
+        if request.site.remote_executor or request.cuda or request.cross:
+            versions.pop("clang", None)
+        self.compilers = {family: Range.parse(version) for family, version in versions.items()}
+        self.quick_clang = versions.get("clang")
 
     def pinned(self) -> BuildRequest:
         return replace(self.request, pins=self.pins.revision)
@@ -64,8 +70,32 @@ class DebianRoute(Route):
     def refusals(self, release: Release, platform: Platform) -> list[Diagnosis]:
         return limits.refusals(self.pins, self.request, release, platform)
 
-    def dependencies(self, tree: str, work: str, python: str) -> Dependencies:
-        return inputs.dependencies(self.pins, self.request.mirror, tree, work, python)
+    def python_packages(self) -> tuple[str, ...]:
+        return self.pins.pip if self.request.kind is kinds.WHEEL else ()
+
+    def dependencies(self, tree: str, work: str, python: BuildPython) -> list[Dependencies]:
+        archives = inputs.dependencies(self.pins, self._groups(), self.request.mirror, tree)
+        if self.request.kind is kinds.WHEEL:
+            return [archives, interpreter.for_wheel(python, work)]
+        return [archives, interpreter.for_tools(python, work)]
+
+    def _groups(self) -> list[str]:
+        """Return the groups of pins that the target needs. A label may need either runtime."""
+        request, engine = self.request, self.request.kind.engine
+        needed = {
+            "common": True,
+            "lite": engine != "tensorflow" or request.whole,
+            "aarch64": bool(request.cross),
+            "tensorflow": engine != "lite",
+            "tests": engine is None,
+            "onednn": engine == "tensorflow" and request.onednn,
+            "whole": request.whole,
+            "python": request.kind is kinds.WHEEL,
+        }
+        return [name for name, is_needed in needed.items() if is_needed]
+
+    def emulator(self) -> tuple[Stage, str]:
+        return inputs.emulator(self.pins, self.request.mirror)
 
     def missing_dependency(self, log: str, refused: str | None) -> MissingDependency | None:
         return limits.unpinned(self.pins, log, refused)

@@ -1,6 +1,6 @@
 """Plans the source and the external repositories, from the pins."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -9,10 +9,10 @@ from tfsmith.credentials import split
 from tfsmith.host.platforms import Platform
 from tfsmith.source import fetching
 from tfsmith.source.debian import mirrors
-from tfsmith.source.debian.pins import Pins, Repository
+from tfsmith.source.debian.pins import Group, Pins, Repository
 from tfsmith.source.plan import Choice
 from tfsmith.source.route import Dependencies
-from tfsmith.source.steps import CACHE, Copy, Download, Link, Stage, Step, Unpack, Write
+from tfsmith.source.steps import CACHE, Copy, Download, Link, Remove, Stage, Step, Unpack, Write
 
 OVERLAYS = Path(__file__).with_name("repositories")
 
@@ -26,64 +26,114 @@ def download(pins: Pins, name: str, mirror: str | None) -> Download:
     return fetching.download([f"{host}/pool/main/{quote(pin.file)}" for host in hosts], pin.sha256)
 
 
-def dependencies(pins: Pins, mirror: str | None, tree: str, work: str, python: str) -> Dependencies:
-    """Return the stages that make the repositories, and the flags that point Bazel at them."""
-    why = "the build needs these code generators and their libraries"
-    libraries, prefix = fetching.from_conda(pins.conda, why, None, Platform("linux"))
-    overlays = dict(_overlays(pins))
-    entry = f"repositories/{pins.release}-{cache.key(pins, overlays, tree)[:8]}"
-    folder = f"{CACHE}/{entry}"
-    used = dict.fromkeys(each.archive for each in pins.repositories.values() if each.archive)
-    downloads = {name: download(pins, name, mirror) for name in used}
-    steps: list[Step] = list(downloads.values())
-    for name, repository in pins.repositories.items():
-        steps += _lay_out(repository, f"{folder}/{name}", downloads, tree, prefix)
-    steps += [Write(f"{folder}/{name}", text) for name, text in overlays.items()]
-    reason = "these replace Bazel's downloads from GitHub and Google"
-    # The tree would download a Python of its own.
-    files = {"WORKSPACE": "", "BUILD": "", "defs.bzl": f'interpreter = "{python}"\n'}
-    folders = {name: f"{folder}/{name}" for name in pins.repositories} | {
-        "python": f"{work}/python"
-    }
+def dependencies(pins: Pins, groups: Sequence[str], mirror: str | None, tree: str) -> Dependencies:
+    """Return the stages that make these groups' repositories, and the flags that name them."""
+    stages: list[Stage] = []
+    folders: dict[str, str] = {}
+    for name in groups:
+        group = pins.groups[name]
+        *installs, stage = _stages(pins, name, group, mirror, tree)
+        stages += [*installs, stage]
+        folders |= {each: f"{CACHE}/{stage.entry}/{each}" for each in group.repositories}
+    prebuilt = ", ".join(each for name in groups for each in pins.groups[name].prebuilt)
     return Dependencies(
-        provisions=(libraries, Stage("Get the dependencies", reason, tuple(steps), entry)),
-        setup=tuple(Write(f"{work}/python/{name}", text) for name, text in files.items()),
-        loading=(
-            "--experimental_repository_disable_download",
-            *(f"--override_repository={name}={path}" for name, path in folders.items()),
-        ),
+        provisions=tuple(dict.fromkeys(stages)),
+        repositories=folders,
+        loading=("--experimental_repository_disable_download",),
         building=pins.flags,
         choices=(
             Choice("inputs", "Debian, conda-forge and PyPI", "Bazel itself downloads nothing"),
             Choice(
                 "prebuilt",
-                ", ".join(pins.prebuilt),
+                prebuilt,
                 "each is a prebuilt binary; all the rest is compiled from source",
             ),
         ),
     )
 
 
-def _overlays(pins: Pins) -> Iterator[tuple[str, str]]:
-    for name, repository in pins.repositories.items():
+def emulator(pins: Pins, mirror: str | None) -> tuple[Stage, str]:
+    """Return the stage that unpacks qemu for x86-64, and its program, which needs no library."""
+    fetch = download(pins, "qemu", mirror)
+    entry = f"emulator/qemu-{pins.archives['qemu'].sha256[:8]}"
+    program = "usr/bin/qemu-x86_64"
+    steps = (fetch, Unpack(fetch.path, f"{CACHE}/{entry}", only=(program,)))
+    stage = Stage("Get the emulator", "it verifies the result on an older processor", steps, entry)
+    return stage, f"{CACHE}/{entry}/{program}"
+
+
+def _stages(pins: Pins, name: str, group: Group, mirror: str | None, tree: str) -> Iterator[Stage]:
+    """Yield the stages that install a group's conda packages, and then the one that lays it out."""
+    downloads: dict[str, Download] = {}
+    prefixes: dict[str, str] = {}
+    for repository in group.repositories.values():
+        if repository.archive:
+            downloads[repository.archive] = download(pins, repository.archive, mirror)
+        if repository.conda:
+            why = "the build needs these code generators and their libraries"
+            specs = pins.conda[repository.conda]
+            install, prefix = fetching.from_conda(specs, why, None, Platform("linux"))
+            prefixes[repository.conda] = prefix
+            yield install
+
+    overlays = dict(_overlays(group))
+    hashes = [each.sha256 for each in downloads.values()]
+    key = cache.key(group.repositories, hashes, prefixes, overlays, tree)
+    entry = f"repositories/{pins.release}-{name}-{key[:8]}"
+    folder = f"{CACHE}/{entry}"
+    steps: list[Step] = list(downloads.values())
+    for each, repository in group.repositories.items():
+        steps += _lay_out(repository, f"{folder}/{each}", downloads, tree, prefixes)
+    steps += [Write(f"{folder}/{file}", text) for file, text in overlays.items()]
+    reason = "these replace Bazel's downloads from GitHub and Google"
+    yield Stage(f"Get {group.title}", reason, tuple(steps), entry)
+
+
+def _overlays(group: Group) -> Iterator[tuple[str, str]]:
+    for name, repository in group.repositories.items():
         folder = OVERLAYS / (repository.overlay or name)
         for file in sorted(filter(Path.is_file, folder.rglob("*"))):
             yield f"{name}/{file.relative_to(folder).as_posix()}", file.read_text(encoding="utf-8")
 
 
 def _lay_out(
-    repository: Repository, folder: str, downloads: dict[str, Download], tree: str, prefix: str
+    repository: Repository,
+    folder: str,
+    downloads: dict[str, Download],
+    tree: str,
+    prefixes: dict[str, str],
 ) -> Iterator[Step]:
     if repository.archive:
         yield Unpack(downloads[repository.archive].path, folder, repository.strip, repository.only)
+    for name in repository.remove:
+        yield Remove(f"{folder}/{name}")
     yield Write(f"{folder}/WORKSPACE", "")
     if repository.conda:
-        yield Link(prefix, f"{folder}/prefix")
+        yield Link(prefixes[repository.conda], f"{folder}/prefix")
     for name, path in repository.from_tree.items():
         yield Copy(f"{tree}/{path}", f"{folder}/{name}")
+    yield from _macros(repository, folder)
+    yield from _python_targets(repository, folder)
+
+
+def _macros(repository: Repository, folder: str) -> Iterator[Step]:
     for label, macros in repository.macros.items():
         package, _, name = label.partition(":")
         text = "".join(f"def {macro}(*args, **kwargs):\n    pass\n" for macro in macros)
-        yield Write(f"{folder}/{package}/{name}".replace("//", "/"), text)
+        yield Write(_in_package(folder, package, name), text)
         if package or not repository.archive:
-            yield Write(f"{folder}/{package}/BUILD".replace("//", "/"), "")
+            yield Write(_in_package(folder, package, "BUILD"), "")
+
+
+def _python_targets(repository: Repository, folder: str) -> Iterator[Step]:
+    packages: dict[str, list[str]] = {}
+    for label in repository.python:
+        package, _, name = label.partition(":")
+        rule = f'py_library(name = "{name}", visibility = ["//visibility:public"])\n'
+        packages.setdefault(package, []).append(rule)
+    for package, rules in packages.items():
+        yield Write(_in_package(folder, package, "BUILD"), "".join(rules))
+
+
+def _in_package(folder: str, package: str, name: str) -> str:
+    return "/".join(filter(None, (folder, package, name)))

@@ -24,19 +24,18 @@ def refusals(
     if release.version != pins.release:
         fix = f"build {pins.release}, or leave out --from debian"
         refuse(f"TensorFlow {release.version}", f"Debian has only {pins.release}", fix)
-    if not request.label and request.target != "lite" and not request.models:
-        why = "it needs LLVM and MLIR at one commit, which no registry holds"
-        fix = "use --target lite, --target clib --for MODEL or a //label; or drop --from debian"
-        refuse(f"--target {request.target}", why, fix)
-    wanted = [f"--with {name}" for name in request.enable if name.lower() != "xnnpack"]
-    for option in ["--cuda"] * (request.cuda and not request.label) + wanted:
+    features = {"xnnpack", "mkl"} if request.kind.engine == "tensorflow" else {"xnnpack"}
+    options = [f"--with {name}" for name in request.enable if name.lower() not in features]
+    if request.cuda and not request.label:
+        options.insert(0, "--cuda")
+    for option in options:
         refuse(option, "its libraries are not among the pinned inputs")
     old = platform.glibc and platform.glibc not in Range(pins.glibc)
     if (platform.system, platform.machine) != ("linux", "x86_64") or old:
         why = f"it works on x86-64 Linux with glibc {pins.glibc} or later"
         cross = "build on x86-64 Linux: `plan --cross linux/aarch64` shows that cross build"
         is_arm = (platform.system, platform.machine) == ("linux", "aarch64")
-        fix_there = cross if is_arm and request.target == "lite" else None
+        fix_there = cross if is_arm and "cross" in request.kind.takes else None
         refuse(f"on {platform.distro or platform.system}/{platform.machine}", why, fix_there)
     return found
 
@@ -53,8 +52,8 @@ def dropped(error: TfsmithError) -> TfsmithError:
 def unpinned(pins: Pins, log: str, refused: str | None) -> MissingDependency | None:
     """Return the error for a repository that Bazel was `refused`, or that is only a stub here."""
     stub = _STUB_TARGET.search(log)
-    pinned = pins.repositories.get(stub[1]) if stub else None
-    if missing := refused or (stub[1] if stub and pinned and pinned.macros else None):
+    stubs = {name for name, each in pins.groups["common"].repositories.items() if each.macros}
+    if missing := refused or (stub[1] if stub and stub[1] in stubs else None):
         why = f"it needs the repository {missing}, which is not among the pinned inputs"
         return MissingDependency(diagnose("debian-cannot-build", [why], what="this target"))
     return None

@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from tfsmith.problems import TfsmithError
 
@@ -21,20 +22,34 @@ class Repository(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     archive: str | None = None
     strip: int = 1
     only: tuple[str, ...] = ()
-    conda: bool = False
+    remove: tuple[str, ...] = ()
+    conda: str | None = None
     from_tree: dict[str, str] = {}
     macros: dict[str, tuple[str, ...]] = {}
+    python: tuple[str, ...] = ()
     overlay: str | None = None
 
 
-class Earlier(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What a revision had in place of the next one's, and the repositories that it lacked."""
+class Group(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Repositories that the same targets need."""
 
-    flags: tuple[str, ...]
-    prebuilt: tuple[str, ...]
-    without: tuple[str, ...]
-    archives: dict[str, Pin]
+    title: str
     repositories: dict[str, Repository]
+    prebuilt: tuple[str, ...] = ()
+
+
+class Earlier(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What a revision had in place of the next one's.
+
+    It lacked the repositories in `without`, and `prebuilt` is what it did not yet compile.
+    """
+
+    without: tuple[str, ...]
+    repositories: dict[str, Repository]
+    archives: dict[str, Pin] = {}
+    compilers: dict[str, str] | None = None
+    flags: tuple[str, ...] | None = None
+    prebuilt: tuple[str, ...] = ()
 
 
 class Pins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -43,18 +58,18 @@ class Pins(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     release: str
     revision: int
     bazel: str
-    gcc: str
+    compilers: dict[str, str]
     glibc: str
-    conda: tuple[str, ...]
     flags: tuple[str, ...]
-    prebuilt: tuple[str, ...]
+    pip: tuple[str, ...]
+    conda: dict[str, tuple[str, ...]]
     archives: dict[str, Pin]
-    repositories: dict[str, Repository]
+    groups: dict[str, Group]
     earlier: dict[str, Earlier]
 
 
 @cache
-def route(revision: int | None = None) -> Pins:
+def load(revision: int | None = None) -> Pins:
     """Return the pins, by default the newest. Raises TfsmithError for an unknown revision."""
     pins = msgspec.toml.decode(Path(__file__).with_name("pins.toml").read_bytes(), type=Pins)
     if revision not in (None, pins.revision, *map(int, pins.earlier)):
@@ -62,14 +77,31 @@ def route(revision: int | None = None) -> Pins:
         what = f"from revision {revision} of its inputs"
         raise TfsmithError.of("debian-cannot-build", [why], "upgrade tfsmith", what=what)
     while revision and pins.revision > revision:
-        older = pins.earlier[str(pins.revision - 1)]
-        kept = {name: one for name, one in pins.repositories.items() if name not in older.without}
-        pins = msgspec.structs.replace(
-            pins,
-            revision=pins.revision - 1,
-            flags=older.flags,
-            prebuilt=older.prebuilt,
-            archives=pins.archives | older.archives,
-            repositories=kept | older.repositories,
-        )
+        pins = _previous(pins)
     return pins
+
+
+def _previous(pins: Pins) -> Pins:
+    older = pins.earlier[str(pins.revision - 1)]
+    return replace(
+        pins,
+        revision=pins.revision - 1,
+        compilers=older.compilers or pins.compilers,
+        flags=pins.flags if older.flags is None else older.flags,
+        archives=pins.archives | older.archives,
+        groups={name: _previous_group(group, older) for name, group in pins.groups.items()},
+    )
+
+
+def _previous_group(group: Group, older: Earlier) -> Group:
+    repositories = {}
+    prebuilt = group.prebuilt
+    for name, repository in group.repositories.items():
+        if name in older.without:
+            continue
+        repositories[name] = repository
+        # A repository with no archive only stands in for the real one, in another group.
+        if repository.archive and name in older.repositories:
+            repositories[name] = older.repositories[name]
+            prebuilt = (*group.prebuilt, *older.prebuilt)
+    return replace(group, repositories=repositories, prebuilt=prebuilt)

@@ -1,5 +1,5 @@
 # mypy: ignore-errors
-"""Computes 10 + 32 with the installed TensorFlow, of any release.
+"""Computes 10 + 32 with the installed TensorFlow, of any release. From 2.0 it trains a model too.
 
 With the argument `cuda` it does so on a GPU too, if there is one. With `gpu` there must be one.
 """
@@ -15,6 +15,18 @@ def add(device):
     return int((total.numpy() if hasattr(total, "numpy") else tf.Session().run(total))[0])
 
 
+def train():
+    """Returns the loss of a small network before and after it learns a linear function."""
+    tf.random.set_seed(1)
+    images = tf.random.uniform((64, 6, 6, 1), seed=1)
+    labels = 3 * tf.reduce_mean(images, axis=(1, 2)) + 1
+    layers = tf.keras.layers
+    model = tf.keras.Sequential([layers.Conv2D(4, 3), layers.Flatten(), layers.Dense(1)])
+    model.compile(tf.keras.optimizers.SGD(0.02), "mse")
+    losses = model.fit(images, labels, batch_size=16, epochs=8, verbose=0).history["loss"]
+    return losses[0], losses[-1]
+
+
 result, said = add("/cpu:0"), ""
 if sys.argv[1:]:
     if not tf.test.is_built_with_cuda():
@@ -27,5 +39,10 @@ if sys.argv[1:]:
         sys.exit("this machine has a GPU, and this TensorFlow cannot use it")
     else:
         said = ", on the CPU; no kernel ran on a GPU, as none was found"
+if not tf.__version__.startswith("1."):
+    first, last = train()
+    if not last < first / 4:
+        sys.exit("a model does not train: its loss goes from {} to {}".format(first, last))
+    said += ", and a model trains"
 print("TensorFlow {}: 10 + 32 = {}{}".format(tf.__version__, result, said))
 sys.exit(result != 42)

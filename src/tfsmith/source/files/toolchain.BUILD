@@ -30,7 +30,7 @@ FILES = [DRIVER, TOOL + "ar", "specs"] + glob([
     "prefix/libexec/gcc/%s/*/cc1plus" % TRIPLE,
 ], allow_empty = True)
 {% else %}
-DRIVER = "prefix/bin/clang"
+DRIVER = "{{ 'clang' if quick else 'prefix/bin/clang' }}"
 
 # conda's own settings would give both by their whole paths.
 BOTH_FLAGS = [
@@ -38,11 +38,22 @@ BOTH_FLAGS = [
     "--gcc-toolchain=external/{{ repository }}/prefix",
 ]
 
+{% if quick %}
+# Hot loops are unrolled in the source. Unrolling all the others makes a kernel a third larger, and
+# its compile a fifth longer.
+COMPILE_FLAGS = ["-mllvm", "-unroll-runtime=false", "-mllvm", "-unroll-allow-partial=false"]
+
+# The tree's version scripts name symbols that some libraries lack.
+LINK_FLAGS = ["-fuse-ld=lld", "-Wl,--undefined-version"]
+
+FILES = [DRIVER, "prefix/bin/clang", TOOL + "ar"]
+{% else %}
 COMPILE_FLAGS = []
 
 LINK_FLAGS = []
 
 FILES = [DRIVER, TOOL + "ar"]
+{% endif %}
 {% endif %}
 
 # These are inputs of each action, so another compiler gives another key.
@@ -90,6 +101,9 @@ cc_toolchain_config(
     link_libs = ["{{ runtime }}", "-lm", "-lrt", "-ldl", "-pthread"],
     opt_compile_flags = ["-g0", "-O2", "-DNDEBUG", "-ffunction-sections", "-fdata-sections"],
     opt_link_flags = ["-Wl,--gc-sections"],
+{% if quick %}
+    supports_start_end_lib = True,
+{% endif %}
     target_libc = "local",
     target_system_name = "local",
     tool_paths = {

@@ -8,8 +8,8 @@ from tfsmith import releases, versions
 from tfsmith.problems import TfsmithError, diagnose
 from tfsmith.releases import Range, version_key
 from tfsmith.source import fetching
+from tfsmith.source.plan import BuildCompiler
 from tfsmith.source.planning.builder import PlanBuilder
-from tfsmith.source.planning.compiler import BuildCompiler
 from tfsmith.source.steps import CACHE, PATH, Copy, Download, Remove, Run, Stage, Step, Unpack
 from tfsmith.toolchain import bazel as conda_bazel
 

@@ -56,6 +56,7 @@ class Host(msgspec.Struct, frozen=True):
     own_pypi: bool = False
     symlinks: bool = True
     system_python: bool = False
+    cpu_features: frozenset[str] | None = None
 
 
 class PlanBuilder:

@@ -2,28 +2,17 @@
 
 import re
 
-import msgspec
-
 from tfsmith.problems import diagnose
 from tfsmith.releases import Recipe, compilers
 from tfsmith.source import routes
-from tfsmith.source.planning import relocatable_toolchain
+from tfsmith.source.plan import BuildCompiler
+from tfsmith.source.planning import precompiled, relocatable_toolchain
 from tfsmith.source.planning.builder import PlanBuilder
 from tfsmith.source.request import BuildRequest
 from tfsmith.toolchain import conda, conda_compilers
 from tfsmith.versions import Range, major, version_key
 
 LLD = "lld=18"
-
-
-class BuildCompiler(msgspec.Struct, frozen=True):
-    """The compiler. `prefix` is set if it is provisioned, and `cc` is empty if Bazel finds it."""
-
-    family: str
-    version: str
-    cc: str = ""
-    cxx: str = ""
-    prefix: str | None = None
 
 
 def ranges(request: BuildRequest, recipe: Recipe, cuda: str | None) -> compilers.Accepted:
@@ -55,10 +44,13 @@ def choose(builder: PlanBuilder) -> BuildCompiler:
         reason += f" with CUDA {builder.cuda}"
     if request.compiler:
         compiler, reason = _asked_for(builder, spans), f"as asked; {reason}"
+    elif builder.route.quick_clang:
+        compiler = _provision(builder, "clang", builder.route.quick_clang)
+        reason += "; this clang compiles in half the time, and makes faster kernels"
     elif recipe.hermetic_clang.value and builder.system == "linux":
         compiler = BuildCompiler("clang", recipe.compiler.value.version)
         reason = "Bazel downloads the Clang that this release was tested with"
-        if request.target != "wheel" and not request.label:
+        if request.kind.product == "library":
             builder.programs.add("g++")  # to link the program that verifies the library
     elif installed := _installed(builder):
         compiler = installed
@@ -80,7 +72,7 @@ def choose(builder: PlanBuilder) -> BuildCompiler:
     return compiler
 
 
-def apply(builder: PlanBuilder, compiler: BuildCompiler, bazel: str) -> None:
+def apply(builder: PlanBuilder, compiler: BuildCompiler, bazel: str, python: str) -> None:
     """Tell configure and Bazel of the compiler."""
     clang = str(int(compiler.family == "clang" and bool(compiler.cc)))
     builder.answer(TF_NEED_CLANG=clang)
@@ -107,9 +99,9 @@ def apply(builder: PlanBuilder, compiler: BuildCompiler, bazel: str) -> None:
         builder.choose(
             "libstdc++", "linked statically", "the system's copy may be older than the compiler"
         )
-    relocatable_toolchain.apply(
-        builder, compiler.family, compiler.cc, compiler.prefix, runtime, bazel
-    )
+    relocatable_toolchain.apply(builder, compiler, runtime, bazel)
+    if compiler.quick:
+        precompiled.apply(builder, python, f"{builder.work}/{relocatable_toolchain.REPOSITORY}")
 
 
 def _give_lld(builder: PlanBuilder) -> None:
@@ -122,7 +114,8 @@ def _system_runtime_suffices(builder: PlanBuilder, compiler: BuildCompiler) -> b
     """The result, and the tools that the build makes for itself, run on the system's libstdc++."""
     found = [each.version for each in builder.host.compilers if each.family == "gcc"]
     system = builder.host.platform.gcc or next(iter(found), "")
-    return compiler.family == "gcc" and version_key(system) >= version_key(compiler.version)[:1]
+    needed = compiler.version if compiler.family == "gcc" else compiler.libstdcxx
+    return needed is not None and version_key(system) >= version_key(needed)[:1]
 
 
 def _installed(builder: PlanBuilder) -> BuildCompiler | None:
@@ -172,10 +165,14 @@ def _provision(builder: PlanBuilder, family: str, version: str) -> BuildCompiler
         fix += " --cuda --script sh" if builder.request.cuda else " --dockerfile"
         needed = f"{family} {version} or older (conda-forge starts at {oldest})"
         builder.blockers.append(diagnose("compiler-missing", (), fix, compiler=needed))
-    specs = conda_compilers.specs(family, version, conda.subdir(platform))
+    quick = (family, version) == ("clang", builder.route.quick_clang)
+    libstdcxx = ranges(builder.request, builder.recipe, None)["gcc"].high if quick else None
+    specs = conda_compilers.specs(family, version, conda.subdir(platform), libstdcxx)
+    if quick:
+        specs.append(f"lld={version}")
     prefix = builder.conda(specs, "this compiler and C library are old enough for the release")
     cc, cxx = conda_compilers.drivers(family, prefix, platform.machine)
-    return BuildCompiler(family, version, cc, cxx, prefix)
+    return BuildCompiler(family, version, cc, cxx, prefix, quick, libstdcxx)
 
 
 def _glibc_too_new(builder: PlanBuilder) -> bool:

@@ -3,9 +3,9 @@
 from tfsmith.host import platforms
 from tfsmith.problems import TfsmithError, diagnose
 from tfsmith.releases import Range, runtimes
+from tfsmith.source.plan import BuildCompiler
 from tfsmith.source.planning import relocatable_toolchain
 from tfsmith.source.planning.builder import PlanBuilder
-from tfsmith.source.planning.compiler import BuildCompiler
 
 MACHINE = "aarch64"
 REPOSITORY = "tfsmith_cross"
@@ -43,7 +43,8 @@ def choose(builder: PlanBuilder) -> BuildCompiler | None:
     cc, cxx = (f"{prefix}/bin/{triple}-{name}" for name in ("gcc", "g++"))
     # The Arm machine's libstdc++ may be older than this compiler's.
     runtime = "-l:libstdc++.a"
-    relocatable_toolchain.write_toolchain(builder, REPOSITORY, "gcc", MACHINE, cc, prefix, runtime)
+    compiler = BuildCompiler("gcc", facts.gcc, cc, cxx, prefix)
+    relocatable_toolchain.write_toolchain(builder, REPOSITORY, compiler, MACHINE, runtime)
     builder.building += [
         f"--cpu={MACHINE}",
         f"--crosstool_top=@{REPOSITORY}//:toolchain",
@@ -56,17 +57,17 @@ def choose(builder: PlanBuilder) -> BuildCompiler | None:
     builder.tools["cross-gcc"] = facts.gcc
     reason = f"the result needs glibc {facts.glibc} or later, and is verified under qemu-user"
     builder.choose("cross", f"linux/{MACHINE}, with gcc {facts.gcc} (conda-forge)", reason)
-    return BuildCompiler("gcc", facts.gcc, cc, cxx, prefix)
+    return compiler
 
 
 def _obstacle(builder: PlanBuilder, target: platforms.Platform) -> str | None:
     host, request = builder.host.platform, builder.request
     if (host.system, host.machine, target.system) != ("linux", "x86_64", "linux"):
         return "the only cross build is from x86-64 Linux to linux/aarch64"
-    if request.target != "lite":
+    if "cross" not in request.kind.takes:
         return "only --target lite can be cross-compiled"
     if request.cuda:
         return "lite has no CUDA build"
-    if request.cpu.lower() == "native":
+    if request.native:
         return "--cpu native would describe this machine; name the other's, such as neoverse_n1"
     return None

@@ -10,9 +10,9 @@ from tfsmith import versions
 from tfsmith.problems import diagnose
 from tfsmith.releases import Fact, Range, version_key
 from tfsmith.releases.cuda import cuda_images, downloadable_cudas, provisionable_cudas
+from tfsmith.source.plan import BuildCompiler
 from tfsmith.source.planning import gpus, nearest
 from tfsmith.source.planning.builder import PlanBuilder
-from tfsmith.source.planning.compiler import BuildCompiler
 from tfsmith.source.steps import Link, Shadow
 
 WINDOWS_ROOT = "C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA"

@@ -1,56 +1,22 @@
-"""Turns --cpu, --with, --without and --debug into answers and flags."""
+"""Turns --with, --without and --debug into answers and flags."""
 
 import re
 
-from tfsmith.host import cpus
-from tfsmith.problems import TfsmithError, diagnose
-from tfsmith.releases import Range
+from tfsmith.problems import diagnose
+from tfsmith.releases import Feature
+from tfsmith.source.cuts import Cut
 from tfsmith.source.planning import nearest
 from tfsmith.source.planning.builder import PlanBuilder
-from tfsmith.source.planning.compiler import BuildCompiler
-
-# Symbols for all of TensorFlow overflow the linker's 32-bit offsets.
-DEBUG_FOLDERS = ("tensorflow/c", "tensorflow/core/common_runtime", "tensorflow/core/framework")
-LITE_DEBUG_FOLDERS = ("tensorflow/lite/c", "tensorflow/lite/core")
-# Their --config=opt also compiles the build's own tools with -march=native, and such a tool would
-# crash on another machine that found it in a cache (tensorflow pull request 46433).
-NATIVE_TOOLS = Range("1.5", "2.4")
 
 
-def cpu(builder: PlanBuilder, compiler: BuildCompiler) -> tuple[str, ...]:
-    """Return the flags for the instruction sets. `--config=opt` is no more than these."""
-    request, machine = builder.request, builder.machine
-    level, flags = request.cpu.lower(), request.cpu_flags
-    if flags is None and level == "native" and not builder.host.here and not builder.windows:
-        flags = ("-march=native",)  # the machine that will run the plan is not known
-    try:
-        if flags is None:
-            flags = cpus.compiler_flags(level, compiler.family, compiler.version, machine)
-    except TfsmithError as error:
-        builder.problems += error.diagnoses
-        flags = ()
-    if level == "native":
-        builder.warnings.append(diagnose("cpu-native", [" ".join(flags)]))
-    # configure takes an empty answer for none, and then picks -march=native or /arch:AVX.
-    builder.answer(
-        CC_OPT_FLAGS=" ".join(flags) or ("/O2" if builder.windows else "-Wno-sign-compare")
-    )
-    builder.building += [f"--config={name}" for name in builder.recipe.default_configs.value]
-    if flags and builder.release in NATIVE_TOOLS and not builder.windows:
-        builder.building += [
-            *(f"--copt={f}" for f in flags),
-            "--define=with_default_optimizations=true",
-        ]
-    elif flags:
-        builder.building.append("--config=opt")
-    reason = "as asked" if flags else f"the default runs on any {machine} CPU; --cpu tunes it"
-    builder.choose("cpu", f"{level} ({' '.join(flags) or machine})", reason)
-    return flags
-
-
-def features(builder: PlanBuilder) -> None:
-    """Switch the optional parts on and off."""
+def features(builder: PlanBuilder, cuts: tuple[Cut, ...]) -> None:
+    """Switch the optional parts on and off. A cut tree decides some of them itself."""
     known = {feature.name: feature for feature in builder.recipe.features.value}
+    if cuts:
+        known["mkl"] = Feature("mkl", default=builder.request.whole)
+    for cut in cuts:
+        known |= {name: Feature(name) for name in cut.features}
+        builder.building += cut.flags
     wanted = {name.lower(): True for name in builder.request.enable}
     for name in map(str.lower, builder.request.disable):
         if wanted.setdefault(name, False):
@@ -70,16 +36,23 @@ def features(builder: PlanBuilder) -> None:
     on_names = ", ".join(name for name, on in states.items() if on) or "none"
     off_names = ", ".join(name for name, on in states.items() if not on) or "none"
     builder.choose("features", on_names, f"off: {off_names}", builder.recipe.features)
+    _describe(builder, cuts)
 
 
-def debug(builder: PlanBuilder) -> None:
+def _describe(builder: PlanBuilder, cuts: tuple[Cut, ...]) -> None:
+    if not cuts:
+        return
+    reasons = "; ".join(cut.reason for cut in cuts)
+    builder.choose("edits", f"{len(cuts)} cuts, in a copy of the source", reasons)
+    lacks = ", ".join(each for cut in cuts for each in cut.lacks)
+    builder.choose("lacks", lacks, "the stock binary has these")
+
+
+def debug(builder: PlanBuilder, default: tuple[str, ...]) -> None:
     """Compile the chosen folders with symbols and without optimisation."""
     request = builder.request
     if not request.debug:
         return
-    default: tuple[str, ...] = LITE_DEBUG_FOLDERS if request.target == "lite" else DEBUG_FOLDERS
-    if request.label:
-        default = (request.label.partition("//")[2].partition(":")[0].removesuffix("/..."),)
     folders = [each.replace("\\", "/").strip("/") for each in request.debug_in or default]
     options = "/Z7,/Od" if builder.windows else "-g,-O0"
     for folder in folders:

@@ -4,18 +4,15 @@ from typing import Literal
 
 from tfsmith import versions
 from tfsmith.releases import published
-from tfsmith.source.plan import Outlook
+from tfsmith.source.plan import BuildCompiler, Outlook
 from tfsmith.source.planning import resources
 from tfsmith.source.planning.builder import PlanBuilder
-from tfsmith.source.planning.compiler import BuildCompiler
 
 
-def estimate(builder: PlanBuilder, compiler: BuildCompiler) -> Outlook:
+def estimate(builder: PlanBuilder, compiler: BuildCompiler, kind: str) -> Outlook:
     """Return the outlook of a plan whose choices have all been made."""
     request = builder.request
-    whole = "wheel" if request.target == "wheel" else "library"
-    kind = request.target if request.target == "lite" else "label" if request.label else whole
-    cost = published.cost(builder.recipe.release, kind + "-for" * bool(request.models))
+    cost = published.cost(builder.recipe.release, f"{kind}-for" if request.models else kind)
     hours = cost.core_hours * (published.CUDA_FACTOR if builder.cuda else 1) / builder.jobs
     memory = builder.heap + builder.jobs * resources.JOB_MEMORY[request.cuda]
     basis = cost.basis + ("" if builder.host.here else "; that machine's size is not known")

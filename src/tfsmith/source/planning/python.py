@@ -1,21 +1,11 @@
 """Chooses the Python to build for, and gives it the release's prerequisites."""
 
-import msgspec
-
 from tfsmith import cache, versions
 from tfsmith.problems import diagnose
+from tfsmith.source.plan import BuildPython
 from tfsmith.source.planning import nearest
 from tfsmith.source.planning.builder import PlanBuilder
 from tfsmith.source.steps import CACHE, Environment, Stage
-
-
-class BuildPython(msgspec.Struct, frozen=True):
-    """`base` is an installed interpreter; `path` is that of the environment made from it."""
-
-    version: str
-    base: str
-    path: str
-    site_packages: str
 
 
 def interpreter(environment: str, windows: bool) -> str:
@@ -44,7 +34,8 @@ def choose(builder: PlanBuilder) -> BuildPython:
     builder.choose("python", f"{version} ({where})", reason, recipe.python)
     builder.tools["python"] = version
 
-    wanted, bare = recipe.pip.value, recipe.pip_no_deps.value
+    wanted = builder.route.python_packages() or recipe.pip.value
+    bare = recipe.pip_no_deps.value
     entry = f"venv/build-py{version}-{cache.key(base, wanted, bare)[:8]}"
     folder = f"{CACHE}/{entry}"
     step = Environment(base, version, folder, wanted, bare)

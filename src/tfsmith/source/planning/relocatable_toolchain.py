@@ -5,9 +5,11 @@ Bazel's own would write the cache's path into the key of every compile.
 
 from tfsmith import templates
 from tfsmith.releases import version_key
+from tfsmith.source.plan import BuildCompiler
 from tfsmith.source.planning.builder import FILES, PlanBuilder
 from tfsmith.source.steps import Link, Run, Write
 
+REPOSITORY = "local_config_cc"
 # From this Bazel on, `unix_cc_toolchain_config.bzl` has the attributes that our toolchain sets.
 OLDEST_BAZEL = (3,)
 # conda's gcc has a specs file that writes its own folder into every binary's search path. This
@@ -15,36 +17,36 @@ OLDEST_BAZEL = (3,)
 _PLAIN_SPECS = '"$0" -dumpspecs | sed -n "/^\\*link_command:/,/^$/p" >specs'
 
 
-def apply(
-    builder: PlanBuilder, family: str, cc: str, prefix: str, runtime: str, bazel: str
-) -> None:
+def apply(builder: PlanBuilder, compiler: BuildCompiler, runtime: str, bazel: str) -> None:
     """Use that toolchain, where it can serve: a CUDA build has one of TensorFlow's own."""
     if builder.request.cuda or version_key(bazel) < OLDEST_BAZEL:
         return
-    if family != "gcc" and builder.request.site.remote_executor:
+    if compiler.family != "gcc" and builder.request.site.remote_executor:
         return  # only gcc is small enough to be sent along
     machine = builder.host.platform.machine
-    write_toolchain(builder, "local_config_cc", family, machine, cc, prefix, runtime)
+    write_toolchain(builder, REPOSITORY, compiler, machine, runtime)
     builder.relocated = True
 
 
 def write_toolchain(
-    builder: PlanBuilder,
-    repository: str,
-    family: str,
-    machine: str,
-    cc: str,
-    prefix: str,
-    runtime: str,
+    builder: PlanBuilder, repository: str, compiler: BuildCompiler, machine: str, runtime: str
 ) -> None:
-    """Give Bazel the compiler in `prefix` as that repository. `runtime` links the C++ library."""
+    """Give Bazel a provisioned compiler as that repository. `runtime` links the C++ library."""
+    assert compiler.prefix
     folder = f"{builder.work}/{repository}"
-    values = {"family": family, "machine": machine, "runtime": runtime, "repository": repository}
+    build = templates.render(
+        FILES / "toolchain.BUILD",
+        family=compiler.family,
+        quick=compiler.quick,
+        machine=machine,
+        runtime=runtime,
+        repository=repository,
+    )
     builder.setup += [
         Write(f"{folder}/WORKSPACE", ""),
-        Write(f"{folder}/BUILD", templates.render(FILES / "toolchain.BUILD", **values)),
-        Link(prefix, f"{folder}/prefix"),
+        Write(f"{folder}/BUILD", build),
+        Link(compiler.prefix, f"{folder}/prefix"),
     ]
-    if family == "gcc":
-        builder.setup.append(Run(("sh", "-c", _PLAIN_SPECS, cc), folder))
+    if compiler.family == "gcc":
+        builder.setup.append(Run(("sh", "-c", _PLAIN_SPECS, compiler.cc), folder))
     builder.loading.append(f"--override_repository={repository}={folder}")

@@ -8,13 +8,15 @@ from tfsmith import cache
 from tfsmith.credentials import Secret, join, login_for
 from tfsmith.problems import diagnose
 from tfsmith.releases import BazelFlags
+from tfsmith.source.plan import BuildCompiler
 from tfsmith.source.planning.builder import SHARED, PlanBuilder
-from tfsmith.source.planning.compiler import BuildCompiler
 
 _NATIVE = re.compile(r"-m(?:arch|cpu|tune)=native")
 
 
-def apply(builder: PlanBuilder, compiler: BuildCompiler, bazel: str, flags: BazelFlags) -> None:
+def apply(
+    builder: PlanBuilder, compiler: BuildCompiler, bazel: str, flags: BazelFlags, *, has_cuts: bool
+) -> None:
     """Add the flags for every cache and service, or the reasons why this Bazel cannot use them."""
     site = builder.request.site
     _name_the_toolchain(builder, compiler, flags)
@@ -31,6 +33,9 @@ def apply(builder: PlanBuilder, compiler: BuildCompiler, bazel: str, flags: Baze
         _cache(builder, site.remote_cache, flags)
     if site.remote_executor:
         _executor(builder, site.remote_executor, compiler)
+    if site.remote_executor and has_cuts:
+        # The generators of a cut tree are built for this processor, and use this machine's Python.
+        builder.building += ["--strategy=Genrule=local", "--strategy=Action=local"]
     if site.remote:
         builder.secret += [
             Secret(f"--remote_header={each.reveal()}") for each in site.remote_headers

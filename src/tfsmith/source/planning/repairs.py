@@ -3,14 +3,15 @@
 import msgspec
 
 from tfsmith.releases import Fact, repairs
+from tfsmith.source.cuts import Cut
 from tfsmith.source.planning.builder import FILES, PlanBuilder
 from tfsmith.source.steps import Run, Step, Write
 
 SCRIPT = "repair_script.py"
 
 
-def apply(builder: PlanBuilder, python: str) -> tuple[Step, ...]:
-    """Add each repair's flags and programs. Returns the steps that edit the tree, if any does."""
+def apply(builder: PlanBuilder, python: str, cuts: tuple[Cut, ...]) -> tuple[Step, ...]:
+    """Add each repair's flags and programs. Returns the steps that make them and the cuts."""
     facts = (builder.system, builder.tools, builder.host.platform.distro, builder.request.target)
     found = repairs.applying(builder.recipe.release, *facts)
     for repair in found:
@@ -22,10 +23,16 @@ def apply(builder: PlanBuilder, python: str) -> tuple[Step, ...]:
         parts = [*repair.flags, *(f"edits {name}" for name in files)]
         parts += [f"{program} from conda-forge" for program in repair.programs]
         builder.choose("repair", ", ".join(parts), repair.reason, Fact(None, repair.source, False))
-    if not (edits := [edit for repair in found for edit in repair.edits]):
+    edits = [edit for repair in found for edit in repair.edits]
+    steps: list[Step] = []
+    for cut in cuts:
+        edits += cut.substitutions()
+        steps += [Write(f"{builder.tree}/{path}", text) for path, text in cut.new_files()]
+    if not edits:
         return ()
     script, listed = f"{builder.work}/patches/{SCRIPT}", f"{builder.work}/patches/repairs.json"
     return (
+        *steps,
         Write(script, (FILES / SCRIPT).read_text(encoding="utf-8")),
         Write(listed, msgspec.json.format(msgspec.json.encode(edits)).decode()),
         Run((python, script, listed), builder.tree),

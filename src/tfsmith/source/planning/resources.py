@@ -14,7 +14,7 @@ JOB_MEMORY = {False: 2 * GB, True: 4 * GB}
 # A job that waits for a service needs no core, and Bazel's count of cores limits the compiles.
 CACHE_JOBS_EACH, EXECUTOR_JOBS = 4, 64
 HEAP_LIMITS = (1 * GB, 8 * GB)
-DISK_GB = {"lite": 10, "cpu": 30, "cuda": 60}
+DISK_GB = {"lite": 10, "tensorflow": 30, "cuda": 60}
 CUDA_TOOLKIT_GB = 8
 # Bazel refuses a workspace with a space in its path, and crashes on one that is not ASCII.
 PLAIN_PATH = re.compile(r"[A-Za-z0-9_./\\:+~-]+")
@@ -50,7 +50,7 @@ def size(builder: PlanBuilder, flags: BazelFlags) -> list[str]:
 def disk_gb(builder: PlanBuilder) -> int:
     """Return about how much of the cache's disk the build takes."""
     request = builder.request
-    kind = "cuda" if request.cuda else "lite" if request.target == "lite" else "cpu"
+    kind = "cuda" if request.cuda else request.kind.engine or "tensorflow"
     own = builder.route.disk_gb and builder.route.disk_gb + CUDA_TOOLKIT_GB * request.cuda
     return (own or DISK_GB[kind]) * (2 if request.debug else 1)
 
@@ -77,8 +77,8 @@ def packages(builder: PlanBuilder) -> Variables:
     wanted = {name: PACKAGE_NAMES.get((name, manager), name) for name in sorted(builder.programs)}
     if builder.route.bazel_downloads:
         wanted |= getattr(recipe.system_packages.value, manager)
-        if builder.request.target == "wheel":
-            wanted |= getattr(recipe.wheel_packages.value, manager)
+    if builder.request.kind.product == "wheel":
+        wanted |= getattr(recipe.wheel_packages.value, manager)
     builder.packages_needed = tuple(wanted.items())
     # Few systems have patchelf, and it needs no root.
     if "patchelf" in wanted.keys() - builder.host.programs:

@@ -4,8 +4,8 @@ from tfsmith import versions
 from tfsmith.problems import diagnose
 from tfsmith.releases import Range
 from tfsmith.releases.cuda import cuda_max_msvc
+from tfsmith.source.plan import BuildCompiler
 from tfsmith.source.planning.builder import PlanBuilder
-from tfsmith.source.planning.compiler import BuildCompiler
 from tfsmith.source.steps import VISUAL_CPP
 
 MAJORS = {"2015": 14, "2017": 15, "2019": 16, "2022": 17, "2026": 18}

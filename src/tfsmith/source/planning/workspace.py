@@ -7,10 +7,9 @@ that what configure and Bazel write stays out of a checkout, while edits in it s
 from tfsmith import templates
 from tfsmith.releases import BazelFlags
 from tfsmith.source.origins import Origin
+from tfsmith.source.plan import BuildPython
 from tfsmith.source.planning.bazel import BuildBazel
 from tfsmith.source.planning.builder import PlanBuilder
-from tfsmith.source.planning.python import BuildPython
-from tfsmith.source.request import Patch
 from tfsmith.source.steps import PATH, Copy, Remove, Run, Shadow, Stage, Step, Variables, Write
 
 # WORK/bin, as seen from where actions run: WORK/out/execroot/NAME.
@@ -23,11 +22,10 @@ WATCHED = ("tensorflow", "third_party", "tools", "WORKSPACE", ".bazelrc", "confi
 PRIVATE_ANSWERS = ("PYTHON_BIN_PATH", "PYTHON_LIB_PATH", "CLANG_COMPILER_PATH")
 
 
-def lay_out(
-    builder: PlanBuilder, origin: Origin, patches: tuple[Patch, ...], repairs: tuple[Step, ...]
-) -> Stage:
+def lay_out(builder: PlanBuilder, origin: Origin, repairs: tuple[Step, ...]) -> Stage:
     """Return the stage that makes the tree."""
     source, tree = origin.tree, builder.tree
+    patches = builder.request.patches
     # Each kind of tree writes this file, so that one is never taken for the other.
     kind = f"{builder.work}/tree-kind"
     if not (patches or repairs or builder.recipe.configure_edits_tree.value or builder.windows):

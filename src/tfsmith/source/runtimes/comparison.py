@@ -107,7 +107,7 @@ def compare(plan: Plan, runtime: Runtime, stock: Stock) -> Comparison:
         if run.difference > run.tolerance:
             shares = {"found": f"{run.difference:.2%}", "allowed": f"{run.tolerance:.2%}"}
             raise TfsmithError.of("answers-differ", (), None, what=_named(run), **shares)
-    if plan.pinned.cross:
+    if plan.emulated:
         runs = tuple(replace(run, built=None, stock=None) for run in runs)
     files = (
         file

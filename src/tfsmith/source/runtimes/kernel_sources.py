@@ -11,9 +11,10 @@ from functools import cache
 from pathlib import Path
 
 KERNELS = "tensorflow/core/kernels"
-_NOT_FOR_CPU = re.compile(r"test|benchmark|\.cu\.|_gpu\b|/mkl/|/mlir_generated/|/fuzzing/")
+_NOT_FOR_CPU = re.compile(r"test|benchmark|\.cu\.|_gpu\b|/mlir_generated/|/fuzzing/")
 _REGISTERED = re.compile(r'\b(?:Name|REGISTER\w*)\([^;"{}]{0,200}"(\w+)"')
 _INCLUDED = re.compile(r'^#include "(tensorflow/core/kernels/[^"]+_impl\.h)"', re.MULTILINE)
+_LIBRARY_RULES = ("cc_library", "tf_kernel_library", "tf_mkl_kernel_library")
 # A source with such an ending holds an op's kernels for these types alone.
 _TYPES_OF_ENDING = {
     "bfloat16": "bfloat16",
@@ -43,7 +44,8 @@ class Index:
             if name.endswith(".cc") and "REGISTER" in text:
                 # A header can hold the macro that registers an op, for several sources to use.
                 ops = named[name].union(*(named.get(h, ()) for h in _INCLUDED.findall(text)))
-                for op in ops:
+                # oneDNN's sources also register some plain ops, as placeholders for their own.
+                for op in (op for op in ops if "/mkl/" not in name or op.startswith("_Mkl")):
                     self._files[op].append(name)
 
     def __contains__(self, op: str) -> bool:
@@ -77,7 +79,7 @@ def _libraries(build: Path) -> list[tuple[str, str, list[str]]]:
     found = []
     for statement in ast.parse(build.read_bytes()).body:
         match statement:
-            case ast.Expr(ast.Call(ast.Name("tf_kernel_library" | "cc_library"), _, keywords)):
+            case ast.Expr(ast.Call(ast.Name(rule), _, keywords)) if rule in _LIBRARY_RULES:
                 given = {each.arg: _strings(each.value) for each in keywords}
                 name = "".join(given.get("name", ()))
                 if not re.search("android|portable|mobile", name):

@@ -2,9 +2,11 @@
 """Lists the kernels that a session needs for one model. It runs under the stock TensorFlow.
 
 Arguments: the graph's file, the answer's file and, for a SavedModel, its tags. The variable
-OP_LIBRARIES has the path of a library of custom ops on each line.
+OP_LIBRARIES has the path of a library of custom ops on each line. With TF_ENABLE_ONEDNN_OPTS=1, the
+kernels are those of a session that uses oneDNN.
 """
 
+import functools
 import json
 import os
 import sys
@@ -12,6 +14,7 @@ import sys
 import tensorflow as tf
 from google.protobuf import text_format
 from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow.python.framework import kernels as kernel_registry
 from tensorflow.python.framework import op_def_registry
 from tensorflow.python.grappler import tf_optimizer
 from tensorflow.python.util import _pywrap_kernel_registry
@@ -21,6 +24,9 @@ ALWAYS = ("Const", "Identity", "NoOp", "Placeholder", "_Recv", "_Send")
 BUILT_IN = ("_Arg", "_Retval")
 # A caller that fetches one output alone can get other fusions than one that fetches them all.
 FETCHED_ALONE = 8
+# oneDNN's kernels have this label. Its ops for training and for quantized types have these words.
+ONEDNN_LABEL = "MklNameChangeOp"
+ONEDNN_VARIANTS = ("Backprop", "Grad", "Quantize", "3D")
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 
@@ -173,11 +179,42 @@ class Kernels:
             return
         self.seen.add(key)
         name = _pywrap_kernel_registry.TryFindKernelClass(key).decode()
+        if not name:  # the optimizer makes some of oneDNN's ops itself
+            name = onednn_class(bare)
         if name:
             typed = ", ".join(types) if "<" in name else ""
             self.found.add((node.op, typed, name.replace(" ", "")))
+            self.add_onednn(bare, typed)
         else:
             self.lacking.add(f"{node.op}, which has no CPU kernel for {', '.join(types) or 'it'}")
+
+    def add_onednn(self, node, typed):
+        """A session swaps nodes for oneDNN's after the optimizer, where no graph can be read."""
+        for op in onednn_ops(node.op):
+            twin = tf.compat.v1.NodeDef(op=op, device=CPU, attr=dict(node.attr))
+            for paddings in (tf.int32, tf.int64):  # of a Pad that is merged into a convolution
+                twin.attr["Tpaddings"].type = paddings.as_datatype_enum
+                if name := onednn_class(twin):
+                    self.found.add((op, typed, name.replace(" ", "")))
+
+
+def onednn_class(node):
+    labelled = tf.compat.v1.NodeDef()
+    labelled.CopyFrom(node)
+    labelled.attr["_kernel"].s = ONEDNN_LABEL.encode()
+    return _pywrap_kernel_registry.TryFindKernelClass(labelled.SerializeToString()).decode()
+
+
+@functools.cache
+def onednn_ops(op):
+    """Returns the ops of oneDNN that a node of this op may become, alone or merged with others."""
+    if os.environ["TF_ENABLE_ONEDNN_OPTS"] != "1":
+        return []
+    name = op.lstrip("_").replace("DepthwiseConv2dNative", "DepthwiseConv2d")
+    others = [word for word in ONEDNN_VARIANTS if word not in name]
+    every = kernel_registry.get_all_registered_kernels().kernel
+    found = {each.op for each in every if each.label == ONEDNN_LABEL and name in each.op}
+    return [each for each in found if not any(word in each for word in others)]
 
 
 def main(file, answer, tags=None):

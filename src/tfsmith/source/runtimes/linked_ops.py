@@ -38,11 +38,11 @@ class OpSources(msgspec.Struct, frozen=True):
 
 def check(request: BuildRequest) -> None:
     """Raise TfsmithError if the ops cannot go into the request's target."""
-    if request.target != "lite" and not (request.target == "clib" and request.models):
+    if "ops" not in request.kind.takes or request.whole:
         message = "--ops needs --target lite, or --target clib with --for MODEL"
         raise TfsmithError.of("bad-usage", message=message, command="tfsmith build")
     for project in _projects(request):
-        if request.target == "lite":
+        if request.kind.engine == "lite":
             lite.build(project)
         included = sources.included(project.sources, project.includes, _XLA_HEADERS)
         if header := next((name for name, _ in included if name.startswith(_XLA_HEADERS)), None):
@@ -61,7 +61,7 @@ def for_stock_runtime(request: BuildRequest, release: str) -> tuple[Built, ...]:
     """
     if not (found := _projects(request)):
         return ()
-    if request.target == "lite":
+    if request.kind.engine == "lite":
         built = tuple(map(lite.build, found))
     else:
         from tfsmith.toolchain import tensorflows

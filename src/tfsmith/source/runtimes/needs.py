@@ -2,8 +2,6 @@
 
 import msgspec
 
-from tfsmith.source.request import Patch
-
 GIVE_OPS = "give --ops the sources of each custom op"
 
 
@@ -51,8 +49,8 @@ class Selection(msgspec.Struct, frozen=True):
     """`kernels` names them as the manifest does.
 
     For lite, `registrations` go into the resolver and `left_out` are the sources not to compile.
-    For clib, `labels` hold the kernels, `classes` are the ones to register in each source, and
-    `patch` makes the release's edits. `op_libraries` give the stock runtime the ops of `--ops`.
+    For clib, `labels` hold the kernels, and `classes` are the ones to register in each source.
+    `op_libraries` give the stock runtime the ops of `--ops`.
     """
 
     models: tuple[Model, ...]
@@ -61,5 +59,4 @@ class Selection(msgspec.Struct, frozen=True):
     left_out: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     classes: tuple[tuple[str, tuple[str, ...]], ...] = ()
-    patch: Patch | None = None
     op_libraries: tuple[str, ...] = ()

@@ -5,6 +5,7 @@ from pathlib import Path
 from tfsmith.models import tflite
 from tfsmith.problems import Diagnosis, TfsmithError
 from tfsmith.releases import Recipe, runtimes
+from tfsmith.source import kinds
 from tfsmith.source.request import BuildRequest
 from tfsmith.source.runtimes import linked_ops, lite_kernels, session_kernels
 from tfsmith.source.runtimes.needs import Selection
@@ -16,16 +17,16 @@ def check(request: BuildRequest) -> None:
     """Raise TfsmithError for each model or op that is wrong whatever the source is."""
     if request.ops:
         linked_ops.check(request)
-    if request.target not in ("lite", "clib"):
+    if "models" not in request.kind.takes:
         raise _usage("--for needs --target lite, for a .tflite file, or --target clib")
     if len(request.models) > MAX_MODELS:
         raise _usage(f"--for can be given {MAX_MODELS} times at most")
-    if request.target == "clib" and (request.cuda or request.site.self_contained):
+    if request.kind.engine == "tensorflow" and (request.cuda or request.site.self_contained):
         raise _usage("--target clib --for cannot go with --cuda, --prefetch or --offline")
     problems: list[Diagnosis] = []
     for path in map(Path, request.models):
         try:
-            _check(path, request.target)
+            _CHECKS[request.kind](path)
         except TfsmithError as error:
             problems += error.diagnoses
     if problems:
@@ -34,7 +35,7 @@ def check(request: BuildRequest) -> None:
 
 def check_release(request: BuildRequest, recipe: Recipe) -> None:
     """Raise TfsmithError if the release cannot be built with `--for` or `--ops`."""
-    find = runtimes.lite_runtime if request.target == "lite" else runtimes.session_runtime
+    find = runtimes.lite_runtime if request.kind.engine == "lite" else runtimes.session_runtime
     if not find(recipe.release, recipe.system):
         facts = {"release": recipe.release.version, "system": recipe.system}
         able = runtimes.spans(request.target)
@@ -47,28 +48,32 @@ def select(request: BuildRequest, recipe: Recipe, tree: Path) -> Selection:
     check_release(request, recipe)
     paths, release = list(map(Path, request.models)), recipe.release
     custom = linked_ops.for_stock_runtime(request, release.version)
-    if request.target == "lite" and (lite := runtimes.lite_runtime(release, recipe.system)):
+    if request.kind.engine == "lite" and (lite := runtimes.lite_runtime(release, recipe.system)):
         return lite_kernels.select(paths, lite, tree, release, custom)
     session = runtimes.session_runtime(release, recipe.system)
     assert session
-    return session_kernels.select(paths, session, tree, release, custom)
+    return session_kernels.select(paths, session, tree, release, custom, onednn=request.onednn)
 
 
-def _check(path: Path, target: str) -> None:
+def _check_for_session(path: Path) -> None:
     if not path.exists():
-        fix = "give --for a .tflite file" if target == "lite" else None
-        raise TfsmithError.of("model-not-found", fix=fix, path=path)
-    if target == "clib":
-        if path.is_file() and tflite.is_model(path):
-            raise _other_runtime(path, "a TensorFlow Lite model", target, "lite")
-        session_kernels.read(path)
-    elif path.is_file() and (tflite.is_model(path) or not _is_graph(path)):
+        raise TfsmithError.of("model-not-found", path=path)
+    if path.is_file() and tflite.is_model(path):
+        raise _other_runtime(path, "a TensorFlow Lite model", "clib", "lite")
+    session_kernels.read(path)
+
+
+def _check_for_lite(path: Path) -> None:
+    if path.is_file() and (tflite.is_model(path) or not _is_graph(path)):
         tflite.read(path)
-    elif _is_graph(path):
-        raise _other_runtime(path, "a SavedModel or a frozen graph", target, "clib")
+    elif path.exists() and _is_graph(path):
+        raise _other_runtime(path, "a SavedModel or a frozen graph", "lite", "clib")
     else:
         near = [f"did you mean {file}?" for file in sorted(path.glob("*.tflite"))[:5]]
         raise TfsmithError.of("model-not-found", near, "give --for a .tflite file", path=path)
+
+
+_CHECKS = {kinds.CLIB: _check_for_session, kinds.LITE: _check_for_lite}
 
 
 def _is_graph(path: Path) -> bool:

@@ -4,7 +4,6 @@ The stock wheel of the same release is asked, as only it knows which class serve
 what its graph optimizer turns a graph into.
 """
 
-import difflib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,8 +15,7 @@ from tfsmith import cache, disk, process, progress
 from tfsmith.ops.options import Built
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose
 from tfsmith.releases import Release
-from tfsmith.releases.runtimes import Edit, SessionRuntime
-from tfsmith.source.request import Patch
+from tfsmith.releases.runtimes import SessionRuntime
 from tfsmith.source.runtimes import kernel_sources
 from tfsmith.source.runtimes.needs import GIVE_OPS, Call, Model, Selection
 
@@ -60,18 +58,24 @@ def select(
     tree: Path,
     release: Release,
     custom: Sequence[Built] = (),
+    *,
+    onednn: bool = False,
 ) -> Selection:
     """Return the kernels of these models, given the libraries of `--ops`.
+
+    A library with `onednn` uses it on some processors only, so it gets both sets of kernels.
 
     Raises TfsmithError with each op that neither they nor the tree has.
     """
     linked = {op for library in custom for op in library.ops}
     libraries = tuple(str(library.library) for library in custom)
-    patch = _patch(runtime.edits, tree)
     index = kernel_sources.Index(tree)
     models, problems, kernels = [], list[Diagnosis](), set[Kernel]()
     for path in paths:
-        model, answer = _ask(read(path).model, release, libraries)
+        model, answer = _ask(read(path).model, release, libraries, onednn=False)
+        if onednn:
+            more = _ask(read(path).model, release, libraries, onednn=True)[1].kernels
+            answer = msgspec.structs.replace(answer, kernels=(*answer.kernels, *more))
         ops = {kernel.op for kernel in answer.kernels} - runtime.elsewhere.keys() - linked
         beyond = [f"{op}, which needs XLA or another part" for op in sorted(ops) if op not in index]
         if lacking := [*answer.lacking, *beyond]:
@@ -94,12 +98,13 @@ def select(
         kernels=tuple(sorted({f"{k.op}[{k.types}]" if k.types else k.op for k in kernels})),
         labels=tuple(sorted(labels)),
         classes=tuple((source, tuple(sorted(names))) for source, names in sorted(classes.items())),
-        patch=patch,
         op_libraries=libraries,
     )
 
 
-def _ask(model: Any, release: Release, libraries: Sequence[str]) -> tuple[Model, _Answer]:
+def _ask(
+    model: Any, release: Release, libraries: Sequence[str], *, onednn: bool
+) -> tuple[Model, _Answer]:
     from tfsmith.toolchain import tensorflows
 
     saved = model.kind == "saved_model"
@@ -110,43 +115,17 @@ def _ask(model: Any, release: Release, libraries: Sequence[str]) -> tuple[Model,
         python = tensorflows.provision(release.version).path
         argv: list[str | Path] = [python, "-I", SCRIPT, model.path, folder / "answer.json"]
         argv += [] if tags is None else [tags]
-        # The result has no oneDNN, so the optimizer must not choose its ops.
-        env = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "0", "TF_CPP_MIN_LOG_LEVEL": "3"}
+        env = os.environ | {"TF_ENABLE_ONEDNN_OPTS": str(int(onednn)), "TF_CPP_MIN_LOG_LEVEL": "3"}
         env["OP_LIBRARIES"] = "\n".join(libraries)
         with progress.step(f"Find the kernels of {opened}"):
             process.run(argv, env=env).check(f"reading {model.path}")
 
     weights = [(str(f), f.stat().st_size, f.stat().st_mtime_ns) for f in opened.glob("variables/*")]
     # The path of an op library in the cache is named for its content.
-    key = cache.key(sha256, tags, sorted(weights), disk.digest(SCRIPT), *libraries)
+    key = cache.key(sha256, tags, sorted(weights), disk.digest(SCRIPT), onednn, *libraries)
     name = f"{release.version}-{key[:16]}"
     text = (cache.obtain("kernels", name, make) / "answer.json").read_bytes()
     answer = msgspec.json.decode(text, type=_Answer)
     if answer.damage:
         raise TfsmithError.of("model-weights-damaged", [answer.damage[:300]], path=opened)
     return Model(str(opened), sha256, tags, answer.calls), answer
-
-
-def _patch(edits: Sequence[Edit], tree: Path) -> Patch:
-    before, after = dict[str, str](), dict[str, str]()
-    for edit in edits:
-        if edit.file not in before:
-            file = tree / edit.file
-            before[edit.file] = file.read_bytes().decode() if file.is_file() else ""
-        text = after.get(edit.file, before[edit.file])
-        end = "\r\n" if "\r\n" in text else "\n"
-        old, new = edit.old.replace("\n", end), edit.new.replace("\n", end)
-        if old not in text:
-            evidence = [
-                f"looked for  {edit.old.splitlines()[0].strip()}",
-                f"so that  {edit.reason}",
-            ]
-            raise TfsmithError.of("edit-does-not-apply", evidence, file=edit.file)
-        after[edit.file] = text.replace(old, new)
-    diffs = (
-        difflib.unified_diff(
-            text.splitlines(True), after[name].splitlines(True), f"a/{name}", f"b/{name}"
-        )
-        for name, text in before.items()
-    )
-    return Patch("session-runtime.patch", "".join(line for diff in diffs for line in diff))

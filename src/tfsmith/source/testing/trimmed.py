@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from tfsmith import cache, disk, progress, templates
 from tfsmith.problems import diagnose
 from tfsmith.releases import runtimes
-from tfsmith.source import routes
+from tfsmith.source import cuts, routes
 from tfsmith.source.route import MissingDependency
 from tfsmith.source.running import stages
 from tfsmith.source.running.bazel_commands import BazelRunner
@@ -36,8 +36,7 @@ def buildable(bazel: BazelRunner, file: str, label: str) -> tuple[tuple[str, ...
         try:
             queries.call(bazel, "build", "--nobuild", label)
         except MissingDependency as error:
-            # With the flags of `clib --for`, the two share what is compiled.
-            flags = (*facts.flags, "--nocheck_visibility")
+            flags = _without_llvm()
             if not (deps := _libraries(bazel, file, facts.test_deps, flags)):
                 raise error from None
         else:
@@ -51,6 +50,12 @@ def buildable(bazel: BazelRunner, file: str, label: str) -> tuple[tuple[str, ...
     disk.write(folder / package / "BUILD", templates.render(TEMPLATE, **values))
     flags += (f"--override_repository={REPOSITORY}={folder}",)
     return flags, f"@{REPOSITORY}//{package}:{path.stem}"
+
+
+def _without_llvm() -> tuple[str, ...]:
+    """Return the flags of `clib --for`. This tree is not cut, so a flag must hide oneDNN."""
+    flags = (flag for cut in cuts.named("cloud", "session", "onednn") for flag in cut.flags)
+    return (*flags, "--per_file_copt=tensorflow/@-UINTEL_MKL", "--nocheck_visibility")
 
 
 def _libraries(

@@ -49,8 +49,26 @@ cc_library(
 )
 
 # protoc finds the well-known types beside itself, so this adds nothing to its command line.
-
 [proto_gen(
     name = name,
     protoc = ":protoc",
-) for name in ["cc_wkt_protos_genproto", "protobuf_python_genproto"]]
+) for name in ["cc_wkt_protos_genproto", "protobuf_python_genproto", "well_known_types_py_pb2_genproto"]]
+
+# gRPC's rule takes a proto_library, and every one of TensorFlow's depends on these.
+[proto_library(name = name + "_proto") for name in [
+    "any",
+    "api",
+    "compiler_plugin",
+    "descriptor",
+    "duration",
+    "empty",
+    "field_mask",
+    "source_context",
+    "struct",
+    "timestamp",
+    "type",
+    "wrappers",
+]]
+
+# The Python package is in the build's environment.
+py_library(name = "protobuf_python")

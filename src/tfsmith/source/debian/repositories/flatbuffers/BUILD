@@ -30,3 +30,6 @@ cc_library(
     }),
     deps = [":runtime_cc"],
 )
+
+# The Python package is in the build's environment.
+py_library(name = "runtime_py")

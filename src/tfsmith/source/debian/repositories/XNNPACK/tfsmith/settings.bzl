@@ -122,5 +122,16 @@ OPERATOR_SOURCES = [
 # A source of ours includes each of these.
 REPAIRED = ["src/subgraph/static-constant-pad.c"]
 
-# Without scheduling, gcc keeps fewer of these families' sums in registers.
-SCHEDULED = ["avx512f", "avx512skx", "avx512vnni"]
+# Without scheduling, gcc keeps fewer of a kernel's sums in registers.
+_SCHEDULE = ["-fschedule-insns", "-fsched-pressure"]
+_BLEND = ["-include", "external/XNNPACK/tfsmith/blend.h"]
+
+# benchmarks/lite_families.py finds the families that need these.
+GCC_CURES = {
+    "avx": _SCHEDULE + _BLEND,
+    "f16c": _BLEND,
+    "fma3": _SCHEDULE + _BLEND,
+    "avx512f": _SCHEDULE,
+    "avx512skx": _SCHEDULE,
+    "avx512vnni": _SCHEDULE,
+}

@@ -32,7 +32,7 @@ def add(builder: PlanBuilder, repository: str) -> None:
     # The stage runs again only if its steps change, so they must change with the files.
     headers = [disk.digest(file) for file in sorted(OWN_INCLUDE.rglob("*.h"))]
     digest = cache.key(headers, [library.files for library in libraries])
-    for_lite = builder.request.target == "lite"
+    for_lite = builder.request.kind.engine == "lite"
     targets = [_target(number, library, for_lite) for number, library in enumerate(libraries)]
     text = templates.render(FILES / "ops.BUILD.jinja", targets=targets, digest=digest)
     builder.setup.append(Write(f"{folder}/BUILD", text))

@@ -1,0 +1,3 @@
+#pragma once
+
+#include "pybind11/stl.h"

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace pybind11_protobuf {
+
+inline void ImportNativeProtoCasters() {}
+
+}  // namespace pybind11_protobuf

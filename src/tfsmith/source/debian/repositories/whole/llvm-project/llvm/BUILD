@@ -1,0 +1,6 @@
+cc_library(
+    name = "Support",
+    hdrs = ["include/llvm/Support/Casting.h"],
+    includes = ["include"],
+    visibility = ["//visibility:public"],
+)

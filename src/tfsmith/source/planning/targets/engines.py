@@ -1,0 +1,85 @@
+"""What the targets of one runtime share, whether they make a wheel or a library."""
+
+from collections.abc import Iterator
+
+from tfsmith.problems import Diagnosis
+from tfsmith.releases import Range, runtimes
+from tfsmith.source import cuts
+from tfsmith.source.cuts import Cut
+from tfsmith.source.planning.builder import PlanBuilder
+from tfsmith.source.planning.targets.interface import Target, missing_fast_path
+
+# Upstream's release notes: the stock binaries have XLA from 1.12.
+STOCK_XLA = Range("1.12")
+# Read in 2.14.1 and in a tree of 2023: their C API's resolver has no default delegate.
+UNAPPLIED_DELEGATE = Range("2.12", "2.14")
+
+
+class TensorFlowTarget(Target):
+    """A result that holds TensorFlow's own runtime."""
+
+    def cuts(self) -> tuple[Cut, ...]:
+        return () if self.route.has_llvm else self.cuts_with("llvm")
+
+    def cuts_with(self, *own: str) -> tuple[Cut, ...]:
+        """Return these cuts, with those that every build without LLVM takes."""
+        names = ["optimizer", "cloud", *own]
+        if not self.request.onednn:
+            names.append("onednn")
+        if self.processor.runs_here:
+            names.append("tools")
+        return cuts.named(*names)
+
+    def debug_folders(self) -> tuple[str, ...]:
+        # Symbols for all of TensorFlow overflow the linker's 32-bit offsets.
+        return ("tensorflow/c", "tensorflow/core/common_runtime", "tensorflow/core/framework")
+
+    def slower(self, builder: PlanBuilder) -> Iterator[Diagnosis]:
+        if self.processor.lacks_stock_avx and self.processor.avx_would_run:
+            fix = "use --cpu avx2 or --cpu native, if the machines that will run it have those"
+            yield missing_fast_path("AVX", "its own kernels use half of the vector width", fix)
+        cut = bool(self.cuts())
+        if cut and builder.machine == "x86_64" and not self.request.onednn:
+            effect = "large matrix products and convolutions can take longer"
+            yield missing_fast_path("oneDNN", effect, "add --mkl")
+        if not cut and builder.release in STOCK_XLA and builder.features.get("xla") is False:
+            yield missing_fast_path("XLA", "jit_compile=True will not work", "add --with xla")
+
+
+class LiteTarget(Target):
+    """A result that holds TensorFlow Lite. `applies_xnnpack` says that it does so unasked."""
+
+    cost = "lite"
+    applies_xnnpack = False
+
+    def debug_folders(self) -> tuple[str, ...]:
+        return ("tensorflow/lite/c", "tensorflow/lite/core")
+
+    def slower(self, builder: PlanBuilder) -> Iterator[Diagnosis]:
+        if not builder.features.get("xnnpack"):
+            effect = "float and int8 models take several times as long as with LiteRT"
+            fix = "add --with xnnpack" if "xnnpack" in builder.features else "build 2.14 or later"
+            yield missing_fast_path("XNNPACK", effect, fix)
+            return
+        if not self.applies_xnnpack and builder.release in UNAPPLIED_DELEGATE:
+            effect = "this release's C API uses XNNPACK only if your program creates the delegate"
+            fix = (
+                "call TfLiteXNNPackDelegateCreate, or build 2.14.1 with --for MODEL or --from"
+                " debian"
+            )
+            yield missing_fast_path("XNNPACK by default", effect, fix)
+        yield from self._undelegated()
+
+    def _undelegated(self) -> Iterator[Diagnosis]:
+        selection = self.selection
+        known = runtimes.undelegated(self.recipe.release)
+        ops = [op for op in known if not selection or op in selection.kernels]
+        if ops and not self.route.own_lite:
+            effect = "transformers have these ops, which run on slower kernels here"
+            fix = "time your model: build with --for MODEL"
+            yield missing_fast_path(f"XNNPACK for {', '.join(ops)}", effect, fix)
+        may_be_dynamic = not selection or any(model.dynamic_range for model in selection.models)
+        if known and may_be_dynamic:
+            effect = "layers with int8 weights and float inputs run on slower kernels here"
+            fix = "convert such a model with a representative dataset, to full int8"
+            yield missing_fast_path("XNNPACK for dynamic-range quantization", effect, fix)

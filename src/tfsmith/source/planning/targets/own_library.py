@@ -1,0 +1,89 @@
+"""A library whose kernels tfsmith chooses.
+
+Its Bazel package lies outside the tree, as an external repository of the build folder.
+"""
+
+from abc import abstractmethod
+from typing import ClassVar, Literal
+
+from tfsmith import templates
+from tfsmith.releases import Recipe
+from tfsmith.source.planning.builder import PlanBuilder
+from tfsmith.source.planning.targets import programs
+from tfsmith.source.planning.targets.interface import Target, Tools
+from tfsmith.source.request import BuildRequest
+from tfsmith.source.runtimes import FILES
+from tfsmith.source.runtimes.needs import Selection
+from tfsmith.source.steps import Copy, Gather, Link, Remove, Stage, Step, Write
+
+REPOSITORY = "tfsmith_runtime"
+
+
+class OwnLibrary(Target):
+    """`library` is the file's name, and `api` the kind of SDK that it is laid out as."""
+
+    library: ClassVar[str]
+    api: ClassVar[Literal["c", "lite"]]
+
+    @classmethod
+    @abstractmethod
+    def builds(cls, request: BuildRequest, recipe: Recipe, selection: Selection | None) -> bool:
+        """Return whether this request is for such a library."""
+
+    @abstractmethod
+    def headers(self, builder: PlanBuilder) -> tuple[str, ...]:
+        """Return the library's headers, as globs under the tree."""
+
+    def write_package(self, builder: PlanBuilder, files: dict[str, str], **values: object) -> str:
+        """Add the package, of which `files` gives each file's template. Returns the label."""
+        files = files | self._selection_files(builder) | {"linking.bzl": "linking.bzl"}
+        shared = {"selection": self.selection, "library": self.library}
+        values |= shared | {"ops": bool(self.request.ops)}
+        folder = f"{builder.work}/runtime"
+        builder.setup.append(Write(f"{folder}/WORKSPACE", ""))
+        for name, template in files.items():
+            text = templates.render(FILES / template, **values)
+            builder.setup.append(Write(f"{folder}/{name}", text))
+        if self.request.ops:
+            from tfsmith.source.planning.targets import linked_ops
+
+            linked_ops.add(builder, folder)
+        builder.loading.append(f"--override_repository={REPOSITORY}={folder}")
+        builder.building.append("--nocheck_visibility")
+        return f"@{REPOSITORY}//:{self.library}"
+
+    def _selection_files(self, builder: PlanBuilder) -> dict[str, str]:
+        if not self.selection:
+            return {}
+        count = len(self.selection.models)
+        reason = "what the model uses" if count == 1 else f"what the {count} models use"
+        builder.choose("kernels", ", ".join(self.selection.kernels) or "none", reason)
+        return {
+            "selection.bzl": "selection.bzl.jinja",
+            "kernels.bzl": "kernels.bzl",
+            "ops_to_register.h.in": "ops_to_register.h.in",
+        }
+
+    def preflight(self, builder: PlanBuilder, tools: Tools, folder: str) -> list[Step]:
+        return programs.trial(builder, tools.compiler, folder)
+
+    def package(self, builder: PlanBuilder, tools: Tools, product: str) -> Stage:
+        """Lays the library out as `tfsmith sdk` would."""
+        from tfsmith.sdk import layout
+
+        name = self.library
+        headers = self.headers(builder)
+        built = f"{builder.tree}/bazel-bin/external/{REPOSITORY}/{name}"
+        steps: list[Step] = [
+            Remove(product),
+            Copy(built, f"{product}/lib/{name}"),
+            Gather(builder.tree, headers, f"{product}/include"),
+            Copy(f"{builder.tree}/LICENSE", f"{product}/LICENSE"),
+        ]
+        if not name.endswith(".so"):
+            steps.append(Link(name, f"{product}/lib/{name.rpartition('.')[0]}"))
+        files = layout.build_files(builder.release, self.api, name)
+        steps += [Write(f"{product}/{path}", text) for path, text in files.items()]
+        watch = (built, *(f"{builder.tree}/{pattern}" for pattern in headers), product)
+        reason = "lib/ and include/, with files for CMake and pkg-config"
+        return Stage("Package the library", reason, tuple(steps), watch=watch)

@@ -1,0 +1,46 @@
+"""libtensorflow with the session C API, and only the kernels of some models."""
+
+from tfsmith.releases import Recipe, runtimes
+from tfsmith.source import kinds
+from tfsmith.source.cuts import Cut
+from tfsmith.source.planning.builder import PlanBuilder
+from tfsmith.source.planning.targets import programs
+from tfsmith.source.planning.targets.engines import TensorFlowTarget
+from tfsmith.source.planning.targets.interface import Tools, Verification
+from tfsmith.source.planning.targets.own_library import OwnLibrary
+from tfsmith.source.request import BuildRequest
+from tfsmith.source.runtimes.needs import Selection
+
+
+class OwnSession(OwnLibrary, TensorFlowTarget):
+    """It needs no LLVM, on any route."""
+
+    cost = "library"
+    library = "libtensorflow.so.2"
+    api = "c"
+
+    @classmethod
+    def builds(cls, request: BuildRequest, recipe: Recipe, selection: Selection | None) -> bool:
+        return request.kind is kinds.CLIB and selection is not None
+
+    def _runtime(self) -> runtimes.SessionRuntime:
+        runtime = runtimes.session_runtime(self.recipe.release, self.recipe.system)
+        assert runtime
+        return runtime
+
+    def cuts(self) -> tuple[Cut, ...]:
+        return self.cuts_with("session")
+
+    def configure(self, builder: PlanBuilder) -> tuple[str, ...]:
+        runtime = self._runtime()
+        files = {"BUILD": "clib.BUILD.jinja"}
+        label = self.write_package(builder, files, runtime=runtime, separable=runtime.separable)
+        builder.choose("target", self.request.target, "the C API with only these kernels")
+        return (label,)
+
+    def headers(self, builder: PlanBuilder) -> tuple[str, ...]:
+        return self._runtime().headers
+
+    def verify(self, builder: PlanBuilder, tools: Tools, product: str) -> Verification:
+        assert self.selection
+        return programs.run_models(builder, tools.compiler, product, self.selection, None)

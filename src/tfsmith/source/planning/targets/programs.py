@@ -1,0 +1,142 @@
+"""Plans the C and C++ programs that use a library: a result counts only once it has run."""
+
+from pathlib import Path
+
+import msgspec
+
+from tfsmith.source import kinds, runtimes
+from tfsmith.source.plan import BuildCompiler, Runtime
+from tfsmith.source.planning.builder import FILES, PlanBuilder
+from tfsmith.source.planning.targets.interface import Verification
+from tfsmith.source.runtimes.needs import Selection
+from tfsmith.source.steps import PATH, Remove, Run, Stage, Step, Write
+
+TITLE = "Verify the library"
+
+
+class Program(msgspec.Struct, frozen=True):
+    """The program that checks one kind of library. `runner` is the one that runs users' models.
+
+    `arguments` are files of the tree.
+    """
+
+    source: str
+    libraries: tuple[str, ...]
+    does: str
+    arguments: tuple[str, ...] = ()
+    runner: str = ""
+
+
+PROGRAMS = {
+    kinds.CLIB: Program("check_clib.c", ("tensorflow",), "computes 10 + 32", (), "run_session.c"),
+    kinds.CCLIB: Program(
+        "check_cclib.cc", ("tensorflow_cc", "tensorflow_framework"), "computes 10 + 32"
+    ),
+    kinds.LITE: Program(
+        "check_lite.c",
+        ("tensorflowlite_c",),
+        "runs a model that triples its input",
+        ("tensorflow/lite/testdata/add.bin",),
+        "run_lite.c",
+    ),
+}
+
+
+def check(
+    builder: PlanBuilder, compiler: BuildCompiler, product: str, defines: tuple[str, ...] = ()
+) -> Verification:
+    """Return the stage that links a small program with the library, and runs it."""
+    program = PROGRAMS[builder.request.kind]
+    folder = f"{builder.work}/check"
+    arguments = tuple(f"{builder.tree}/{name}" for name in program.arguments)
+    steps: list[Step] = [Remove(folder), _write(folder, program.source)]
+    if compiler.family == "msvc":
+        steps += _check_with_msvc(program, compiler, folder, product, arguments)
+    else:
+        monolithic = "--config=monolithic" in (*builder.building, *builder.request.bazel_args)
+        libraries = program.libraries[:1] if monolithic else program.libraries
+        steps += [
+            link(program.source, folder, product, libraries, compiler, defines),
+            Run((*builder.emulator, f"{folder}/check", *arguments), folder),
+        ]
+    reason = f"a program linked with it {program.does}"
+    return Verification(Stage(TITLE, reason, tuple(steps), watch=(product,)))
+
+
+def _check_with_msvc(
+    program: Program, compiler: BuildCompiler, folder: str, product: str, arguments: tuple[str, ...]
+) -> list[Step]:
+    """cl.exe needs the environment that only a batch file can give it."""
+    env = {
+        "VC": compiler.cc,
+        "PRODUCT": product,
+        "SOURCE": program.source,
+        "LIBRARY": program.libraries[0],
+    }
+    return [
+        _write(folder, "check.bat"),
+        Run(("cmd", "/d", "/c", "check.bat"), folder, tuple(env.items())),
+        Run((f"{folder}/check.exe", *arguments), folder, (("PATH", f"{product}/lib;{PATH}"),)),
+    ]
+
+
+def run_models(
+    builder: PlanBuilder,
+    compiler: BuildCompiler,
+    product: str,
+    selection: Selection,
+    stock: str | None,
+) -> Verification:
+    """Return the stage that loads each model from a C program, and what `build` then compares.
+
+    `stock` is lite's stock runtime. Without it, the models are for a session, and have tags.
+    """
+    program = PROGRAMS[builder.request.kind]
+    folder = f"{builder.work}/check"
+    linking = link(program.runner, folder, product, program.libraries, compiler)
+    runner = (*builder.emulator, f"{folder}/check")
+    written = (_write(folder, each, runtimes.FILES) for each in ("run.h", program.runner))
+    steps: list[Step] = [Remove(folder), *written, linking]
+    for model in selection.models:
+        argv = [*runner, model.path]
+        if not stock:
+            argv.append("-" if model.tags is None else model.tags)
+        steps.append(Run(tuple(argv), folder))
+    reason = "a C program runs each model, and its answers are compared with the stock runtime's"
+    runtime = Runtime(selection, linking, runner, stock)
+    return Verification(Stage(TITLE, reason, tuple(steps)), runtime)
+
+
+def trial(builder: PlanBuilder, compiler: BuildCompiler, folder: str) -> list[Step]:
+    """Return the step that tries the compiler which will verify a library, on program.cc."""
+    if builder.windows:
+        return []
+    if PROGRAMS[builder.request.kind].source.endswith(".cc"):
+        argv = (compiler.cxx or "c++", "-std=c++17", "-pthread", "program.cc")
+        return [Run((*argv, "-o", f"{builder.work}/trial"), folder)]
+    shared = (compiler.cc or "cc", "-std=c99", "-shared", "-xc", "/dev/null")
+    return [Run((*shared, "-o", f"{builder.work}/trial"), folder)]
+
+
+def link(
+    name: str,
+    folder: str,
+    product: str,
+    libraries: tuple[str, ...],
+    compiler: BuildCompiler,
+    defines: tuple[str, ...] = (),
+) -> Run:
+    """Return the step that compiles one source in `folder`, and links it with the product."""
+    if name.endswith(".cc"):
+        driver = (compiler.cxx or "c++", "-std=c++17")
+    else:
+        driver = (compiler.cc or "cc", "-std=c99")
+    paths = [f"-I{product}/include", f"-L{product}/lib", f"-Wl,-rpath,{product}/lib"]
+    if compiler.prefix:  # its linker looks for libstdc++ only inside the sysroot
+        paths.append(f"-Wl,-rpath-link,{compiler.prefix}/lib")
+    linked = (f"-l{each}" for each in libraries)
+    return Run((*driver, *defines, name, "-o", "check", *paths, *linked), folder)
+
+
+def _write(folder: str, name: str, source: Path = FILES) -> Write:
+    return Write(f"{folder}/{name}", (source / name).read_text(encoding="utf-8"))

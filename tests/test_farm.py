@@ -48,7 +48,8 @@ def clients(tmp_path_factory):
     (workspace / "BUILD").write_text(BUILD)
     with (workspace / "WORKSPACE").open("w") as file:
         for name in ("rules_cc", "rules_java"):  # Bazel would fetch them from GitHub
-            pin, strip = pins.route().archives[name], pins.route().repositories[name].strip
+            pin = pins.load().archives[name]
+            strip = pins.load().groups["common"].repositories[name].strip
             urls = [f"{host}/pool/main/{pin.file}" for host in mirrors.configured()]
             archives.unpack(downloads.fetch(urls, pin.sha256), workspace / name, strip=strip)
             (workspace / name / "WORKSPACE").write_text("")

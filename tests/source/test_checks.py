@@ -8,51 +8,58 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from tfsmith import TfsmithError, installs, releases
+from tfsmith import TfsmithError, installs
 from tfsmith.host import pythons as host_pythons
-from tfsmith.source import debian, develop, prepare, steps
+from tfsmith.source import develop, prepare, steps
 from tfsmith.source.bundles import parts
-from tfsmith.source.planning import checks
-from tfsmith.source.planning.compiler import BuildCompiler
+from tfsmith.source.debian import pins
 from tfsmith.source.request import BuildRequest, NetworkOptions
 from tfsmith.source.running import actions, stages
-from tfsmith.toolchain import archives, conda, downloads, pythons, tensorflows
-
-GCC = BuildCompiler("gcc", "", "gcc", "g++")
+from tfsmith.toolchain import archives, conda, downloads, pythons
 
 
 @pytest.fixture
 def wheel():
-    pin = debian.route().archives["wheel"]
+    pin = pins.load().archives["wheel"]
     return downloads.fetch([pin.file], pin.sha256)
 
 
-def verify_wheel(folder, tmp_path, gpu=None):
-    python, caps = pythons.resolve("3.11"), tuple(tensorflows.caps(releases.resolve("2.14.1")))
-    stage = checks.wheel(
-        str(folder), f"{tmp_path}/check", str(python.path), "3.11", caps, False, gpu
-    )
-    return stages.run(stage, tmp_path)
+def verify(product, tmp_path, *script_arguments, **options):
+    """Runs the last stage of a real plan, on a product that was built elsewhere."""
+    python = str(pythons.resolve("3.11").path)
+    plan = prepare.plan(BuildRequest("2.14.1", python=python, compiler="gcc", **options))
+    moved = {plan.product: str(product), f"{steps.CACHE}/{plan.entry}": str(tmp_path)}
+    stage = steps.fill(plan.building[-1], moved)
+    more = [
+        replace(step, argv=(*step.argv, *script_arguments)) if isinstance(step, steps.Run) else step
+        for step in stage.steps
+    ]
+    return stages.run(replace(stage, steps=tuple(more)), tmp_path)
 
 
 def verify_library(target, product, tmp_path):
-    return stages.run(checks.library(target, str(product), f"{tmp_path}/check", "", GCC), tmp_path)
+    return verify(product, tmp_path, target=target)
 
 
-def test_a_real_wheel_computes_42(wheel, tmp_path):
-    assert verify_wheel(wheel.parent, tmp_path) == "TensorFlow 2.14.1: 10 + 32 = 42"
+def test_a_real_wheel_computes_42_and_trains(wheel, tmp_path):
+    assert verify(wheel.parent, tmp_path) == "TensorFlow 2.14.1: 10 + 32 = 42, and a model trains"
+
+
+def test_a_wheel_that_needs_avx_does_not_pass_as_one_without(wheel, tmp_path):
+    with pytest.raises(TfsmithError, match=r"Illegal instruction|AVX"):
+        verify(wheel.parent, tmp_path, cpu="noavx")
 
 
 def test_a_wheel_for_the_cpu_does_not_pass_as_one_for_cuda(wheel, tmp_path):
     with pytest.raises(TfsmithError, match="built without CUDA"):
-        verify_wheel(wheel.parent, tmp_path, checks.GpuCheck(False, None))
+        verify(wheel.parent, tmp_path, "cuda")
 
 
 def test_a_damaged_wheel_fails(wheel, tmp_path):
     (tmp_path / "product").mkdir()
     (tmp_path / "product" / wheel.name).write_bytes(wheel.read_bytes()[:100_000])
     with pytest.raises(TfsmithError, match="command-failed"):
-        verify_wheel(tmp_path / "product", tmp_path)
+        verify(tmp_path / "product", tmp_path)
 
 
 @pytest.mark.slow

@@ -102,7 +102,7 @@ def test_1_0_on_ubuntu_with_its_options_and_the_example_trainer():
         ("2.14.9", {}, "unknown-release", "2.14.1"),
         ("no/such/folder", {}, "source-not-found", "version"),
         ("2.15", {"origin": "debian", "target": "lite"}, "debian-cannot-build", "2.14.1"),
-        ("2.14", {"origin": "debian"}, "debian-cannot-build", "--target lite"),
+        ("2.14", {"origin": "debian", "enable": ("xla",)}, "debian-cannot-build", "leave out"),
     ],
 )
 def test_a_refusal_names_the_nearest_thing_that_works(source, options, id, fix):

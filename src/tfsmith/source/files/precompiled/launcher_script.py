@@ -3,8 +3,8 @@
 
     launcher_script.py CLANG ARGUMENT...
 
-A source gets the first set in headers.txt that it includes anyway, and with which it preprocesses
-to the very same lines. A set therefore adds no declaration, and hides no macro of the source's.
+A source gets the first set in headers.txt that it includes before its own code, and with which it
+preprocesses to the very same lines. A set thus adds no declaration, and hides no macro.
 Bazel sees only the plain command, so its keys are the same with and without this script.
 """
 
@@ -19,12 +19,13 @@ import zlib
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 CXX_SUFFIXES = (".cc", ".cpp")
+WARNING_WITH_MACRO = "-Wno-deprecated"
 # clang allocates much and frees little, so huge pages save it page faults.
 HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 # The counter only makes names unique, and a precompiled header carries it on.
-PREPROCESS = ["-E", "-P", "-w", "-D__COUNTER__=0"]
-# Pragmas on warnings, and the types that two headers of the C library each define in their own words.
-IMMATERIAL = re.compile(rb"\n(?:#pragma (?:GCC|clang) diagnostic|typedef [a-z ]+ int\d+_t\b).*")
+PREPROCESS = ["-E", "-w", "-D__COUNTER__=0"]
+# Line markers, pragmas on warnings, and types that two C headers each define in their own words.
+IMMATERIAL = re.compile(rb"\n(?:# |#pragma (?:GCC|clang) diagnostic|typedef [a-z ]+ int\d+_t\b).*")
 # Sources define this before they include Eigen. The text shows that it took effect.
 THREADS_MACRO = {"EIGEN_USE_THREADS": "-DEIGEN_USE_THREADS="}
 THREADS_TEXT = b"struct ThreadPoolDevice {"
@@ -58,9 +59,7 @@ class Command:
             elif word.startswith(("-D", "-U")):
                 name, equals, _ = word[2:].partition("=")
                 self.defines[name] = word if equals or word.startswith("-U") else word + "=1"
-            elif word == "-Wno-deprecated" or not word.startswith(
-                ("-W", "-frandom-seed")
-            ):  # the one warning that defines a macro
+            elif word == WARNING_WITH_MACRO or not word.startswith(("-W", "-frandom-seed")):
                 self.flags.append(word)
 
     def can_use_header(self):
@@ -186,15 +185,22 @@ def header_sets():
             yield paragraph.split()
 
 
+def before_own_code(preprocessed, source):
+    """Returns what the source includes first. Its own code must see no more than it did."""
+    own_code = rb'# \d+ "%s"(?: 2)?\n\s*[^#\s]' % re.escape(os.fsencode(source))
+    found = re.search(own_code, preprocessed)
+    return preprocessed[: found.start()] if found else preprocessed
+
+
 def precompiled_header(command):
     """Returns the header to use, if any. This also writes the list of dependencies for Bazel."""
     target = ["-MT", command.outputs[-1]]
     arguments = [*PREPROCESS, *command.dependency_flags, *target, command.source]
     preprocessed = command.output_of(command.defines, *arguments)
     checksum = checksum_of(preprocessed)
-    included = " /".join(["", *dependencies(command.dependency_flags[-1]), ""])
+    opening = before_own_code(preprocessed, command.source)
     for names in header_sets():
-        if all("/%s " % name in included for name in names):
+        if all(b'/%s" 1' % name.encode() in opening for name in names):
             header = HeaderSet(command, names, THREADS_TEXT in preprocessed).for_source(checksum)
             if header:
                 return header

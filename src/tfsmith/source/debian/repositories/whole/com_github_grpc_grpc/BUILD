@@ -35,6 +35,7 @@ cc_library(
             CLIENT_CHANNEL + "resolver/google_c2p/**",
             CLIENT_CHANNEL + "resolver/xds/**",
             SECURITY + "**",
+            "src/core/ext/filters/load_reporting/**",
             "src/core/ext/filters/rbac/**",
             "src/core/ext/filters/server_config_selector/**",
             "src/core/lib/event_engine/posix_engine/posix_engine_listener_utils.cc",

@@ -2,12 +2,13 @@
 
     python benchmarks/lite.py [speed] [size] [tuned]
 
-`tuned` adds libraries built with `--cpu native` and with link-time optimization. Each library is
+`tuned` adds libraries built with `--cpu native` and with the system's gcc. Each library is
 built first, which takes minutes. The runtimes take short turns, and a figure is the median of the
 ratios within a round. Each has its own process, and waits while the last one's idle threads spin.
 """
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -24,11 +25,10 @@ from tfsmith.releases import runtimes
 from tfsmith.toolchain import pythons
 
 ROUNDS, SECONDS, PAUSE = 50, 0.04, 0.015
-MODELS = ("mobilenet", "mobilenet_int8", "transformer")
+MODELS = ("mobilenet", "mobilenet_int8", "prelu", "transformer")
+LIMIT = 1.1
 TOLERANCE = 1e-3  # of the largest output
-# Bazel links with lld where there is one, and lld cannot read gcc's intermediate code.
-LTO = ["--", "--copt=-flto", "--linkopt=-flto=2", "--linkopt=-fuse-ld=gold"]
-TUNED = {"--cpu native": ["--cpu", "native"], "LTO": LTO}
+TUNED = {"--cpu native": ["--cpu", "native"], "gcc": ["--compiler", shutil.which("gcc")]}
 LIBRARY = "lib/libtensorflowlite_c.so"
 
 
@@ -51,9 +51,14 @@ def differs(found, expected):
     return max(abs(a - b) for a, b in zip(found, expected, strict=True)) / max(map(abs, expected))
 
 
-def speed(libraries):
+def litert():
+    """Return the stock runtime's name, and the interpreter of an environment that has it."""
     stock = runtimes.lite_runtime(releases.resolve("2.14.1"), "linux").stock
-    python = pythons.environment(pythons.resolve(None), [stock]).path
+    return stock, pythons.environment(pythons.resolve(None), [stock]).path
+
+
+def speed(libraries):
+    stock, python = litert()
     for name, threads in ((name, threads) for name in MODELS for threads in (1, 2)):
         model = models("large") / f"{name}.tflite"
         with ExitStack() as stack:
@@ -73,7 +78,7 @@ def speed(libraries):
             ratio = statistics.median(a / b for a, b in zip(ours, theirs, strict=True))
             both = ", ".join(f"{statistics.median(each) * 1e3:.2f} ms" for each in (ours, theirs))
             figure = f"{ratio:.2f} times ({both}), answers within {difference:.1g}"
-            report(f"{what}, {name}, {threads} thread(s)", figure, "1.15", ratio <= 1.15)
+            report(f"{what}, {name}, {threads} thread(s)", figure, LIMIT, ratio <= LIMIT)
 
 
 def size(work):

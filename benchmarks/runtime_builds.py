@@ -9,9 +9,10 @@ from pathlib import Path
 from measure import TFSMITH
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
+import built_wheels
 from runtime_models import folder as models
 
-__all__ = ["build", "models", "print_cpu"]
+__all__ = ["build", "built_wheels", "models", "print_cpu"]
 
 
 def build(folder, target, *options, models=()):

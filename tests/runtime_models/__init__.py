@@ -9,7 +9,7 @@ SCRIPT = Path(__file__).with_name("export_script.py")
 
 
 def folder(group):
-    """Return the folder of a group of models: `small`, or `large` for the benchmarks."""
+    """Return the folder of a group of models: `small`, or for benchmarks `large` or `kernels`."""
 
     def make(made):
         python = tensorflows.provision("2.14.1").path

@@ -98,6 +98,8 @@ def small():
         return {"power": x, "joined": tf.strings.join([word, word])}
 
     function("loop", loop, tf.TensorSpec([None, None], tf.float64), tf.TensorSpec([2], tf.string))
+    words = tf.TensorSpec([2], tf.string)
+    function("text", lambda x: tf.strings.upper(tf.strings.strip(x), encoding="utf-8"), words)
     function("compiled", tf.function(lambda x: x + x, jit_compile=True), tf.TensorSpec([2]))
 
     call = tf.function(attention).get_concrete_function(*map(tf.TensorSpec, ATTENTION_SHAPES))
@@ -127,6 +129,49 @@ def large():
     lite("mobilenet.tflite", net)
     lite("mobilenet_int8.tflite", net, "int8")
     lite("transformer.tflite", transformer())
+    lite("prelu.tflite", with_prelu())
+
+
+def prelu():
+    return layers.PReLU(tf.keras.initializers.Constant(0.25), shared_axes=[1, 2])
+
+
+def with_prelu():
+    """Narrow residual blocks, as models of faces and hands have them."""
+    start = layers.Input((192, 192, 3))
+    x = start
+    for channels in (16, 32, 64, 128):
+        x = prelu()(layers.Conv2D(channels, 3, 2, "same")(x))
+        for _ in range(3):
+            x = prelu()(
+                x + layers.Conv2D(channels, 1)(layers.DepthwiseConv2D(3, padding="same")(x))
+            )
+    return tf.keras.Model(start, layers.GlobalAveragePooling2D()(x))
+
+
+def kernels():
+    """One model for each kind of XNNPACK's hot kernels, small enough for the processor's cache."""
+    kinds = {
+        "gemm": lambda x: layers.Conv2D(64, 1)(x),
+        "igemm": lambda x: layers.Conv2D(64, 3, padding="same")(x),
+        "dwconv3": lambda x: layers.DepthwiseConv2D(3, padding="same")(x),
+        "dwconv5": lambda x: layers.DepthwiseConv2D(5, padding="same")(x),
+        "maxpool": lambda x: layers.MaxPool2D(3, 1, "same")(x),
+        "add": lambda x: x + sample((1, 24, 24, 64)),
+        "mul": lambda x: x * sample((1, 24, 24, 64)),
+        "prelu": lambda x: prelu()(x),
+        "leakyrelu": lambda x: layers.LeakyReLU()(x),
+        "sigmoid": tf.sigmoid,
+        "hardswish": lambda x: x * tf.nn.relu6(x + 3) * (1 / 6),
+        "softmax": tf.nn.softmax,
+    }
+    for name, layer in kinds.items():
+        x = start = layers.Input((24, 24, 64))
+        for _ in range(4):
+            x = layers.Permute((2, 1, 3))(layer(x)) if name in ("add", "mul") else layer(x)
+        lite(f"{name}_float.tflite", tf.keras.Model(start, x))
+        if name not in ("prelu", "hardswish", "softmax"):  # the delegate takes these as floats only
+            lite(f"{name}_int8.tflite", tf.keras.Model(start, x), "int8")
 
 
 globals()[sys.argv[1]]()

@@ -118,6 +118,19 @@ def test_clib_for_several_models_reuses_the_first_ones_build(build):
     subprocess.run("cmake -S out/example -B made && cmake --build made", shell=True, check=True)
 
 
+def test_clib_links_the_string_kernels_that_need_icu(build):
+    (run,) = compared(build("clib", "text"))
+    assert run["difference"] == 0
+
+
+@pytest.mark.parametrize("onednn", ["0", "1"])
+def test_clib_with_onednn_has_the_kernels_of_either_setting(build, monkeypatch, onednn):
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", onednn)
+    result = build("clib", "dense", "conv", options=("--mkl",))
+    assert len(compared(result)) == 2
+    assert "_MklNativeFusedConv2D[float32]" in result["kernels"]
+
+
 def test_clib_links_a_classic_op_in(build):
     model = saved_models.make("classic", "2.14.1").path
     (run,) = compared(build("clib", model, options=("--ops", saved_models.CLASSIC)))

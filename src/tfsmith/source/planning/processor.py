@@ -57,7 +57,7 @@ class Processor(msgspec.Struct, frozen=True):
     @property
     def lacks_sse4(self) -> bool:
         """Whether the result is for a processor from before x86-64-v2."""
-        if self.features is None or "sse4_2" in self.features or self.level in ("avx", "avx2"):
+        if self.features is None or "sse4_2" in self.features or self.level.startswith("avx"):
             return False
         # Lite's baseline is that of its stock binary, which has SSE4.2.
         return self.lacks_stock_avx or "sse2" in self.features
@@ -143,7 +143,10 @@ def emulate(builder: PlanBuilder, processor: Processor) -> None:
             fix = platforms.install_command(builder.host.platform, ["qemu-user"])
         builder.warnings.append(diagnose("cpu-not-emulated", (), fix, level=processor.level))
         return
-    more = [f"+{name}" for each, name in EMULATED.items() if each in (processor.features or ())]
+    features = set(processor.features or ())
+    if "sse4_2" in features:
+        features |= {"ssse3", "popcnt"}  # compilers then take these for granted
+    more = [f"+{name}" for each, name in EMULATED.items() if each in features]
     model = ",".join(["qemu64", *more])
     builder.emulator = (program, "-cpu", model)
     builder.choose("emulator", f"{EMULATOR} -cpu {model}", "it verifies the result without AVX")

@@ -45,13 +45,20 @@ genrule(
     ],
 )
 
+genrule(
+    name = "extension_header",
+    srcs = ["src/sqlite3ext.h"],
+    outs = ["sqlite3ext.h"],
+    cmd = "cp $< $@",
+)
+
 cc_library(
     name = "org_sqlite",
     srcs = glob(
         ["src/*.c", "src/*.h"],
         exclude = ["src/test*", "src/tclsqlite.*"],
     ) + [":generated"],
-    hdrs = ["sqlite3.h"],
+    hdrs = ["sqlite3.h", "sqlite3ext.h"],
     copts = ["-Os", "-Iexternal/org_sqlite/src"],
     defines = ["SQLITE_OMIT_DEPRECATED"],
     linkopts = ["-ldl", "-pthread"],

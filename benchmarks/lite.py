@@ -21,7 +21,7 @@ from measure import report
 from runtime_builds import build, models, print_cpu
 
 from tfsmith import releases
-from tfsmith.releases import runtimes
+from tfsmith.releases import selective
 from tfsmith.toolchain import pythons
 
 ROUNDS, SECONDS, PAUSE = 50, 0.04, 0.015
@@ -53,7 +53,7 @@ def differs(found, expected):
 
 def litert():
     """Return the stock runtime's name, and the interpreter of an environment that has it."""
-    stock = runtimes.lite_runtime(releases.resolve("2.14.1"), "linux").stock
+    stock = selective.lite_runtime(releases.resolve("2.14.1"), "linux").stock
     return stock, pythons.environment(pythons.resolve(None), [stock]).path
 
 

@@ -23,10 +23,10 @@ import corpus
 
 import tfsmith
 from tfsmith.host import resources
+from tfsmith.ops.build.source_tree import SourceTree
 from tfsmith.ops.porting import copies
 from tfsmith.ops.porting.headers import Headers
 from tfsmith.ops.porting.porter import Porter
-from tfsmith.ops.source_tree import SourceTree
 from tfsmith.toolchain import tensorflows
 
 RELEASE = "2.22.0"

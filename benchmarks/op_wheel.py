@@ -11,7 +11,7 @@ from pathlib import Path
 
 from measure import TFSMITH, command, medians, report
 
-from tfsmith.ops.build import Options
+from tfsmith.ops.build.builder import Options
 from tfsmith.toolchain import tensorflows
 from tfsmith.wheels import sysroot
 

@@ -12,7 +12,7 @@ from measure import report
 
 from tfsmith import cache, disk, installs
 from tfsmith.ops import project, skeletons
-from tfsmith.ops.build import build
+from tfsmith.ops.build.builder import build
 from tfsmith.toolchain import tensorflows
 
 TIMING = """

@@ -11,9 +11,9 @@ from pathlib import Path
 from measure import command, report
 
 from tfsmith.ops import lite, project
-from tfsmith.ops.build import build
-from tfsmith.source import origins
+from tfsmith.ops.build.builder import build
 from tfsmith.source.request import BuildRequest
+from tfsmith.source.routes import origins
 from tfsmith.source.running import stages
 from tfsmith.toolchain import pythons, tensorflows
 

@@ -18,8 +18,8 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import colleagues
 import farm
 
-from tfsmith.source import origins
 from tfsmith.source.request import BuildRequest
+from tfsmith.source.routes import origins
 from tfsmith.source.running import stages
 
 start = {"http": farm.webdav, "grpc": farm.buildgrid}[sys.argv[1] if sys.argv[1:] else "http"]

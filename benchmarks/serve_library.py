@@ -16,7 +16,7 @@ import serve_harness as harness
 from measure import report
 from runtime_builds import build, models
 
-from tfsmith.models.graph import Graph
+from tfsmith.models.graphs.graph import Graph
 from tfsmith.toolchain import tensorflows
 
 

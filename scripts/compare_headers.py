@@ -11,7 +11,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from tfsmith.ops import sources
+from tfsmith.cxx import sources
 
 # Where op authors take their headers from. The rest of a wheel's headers are internals.
 PUBLIC = re.compile(

@@ -3,7 +3,7 @@
 Run it when XNNPACK's pin or settings.bzl changes:
 
     python scripts/xnnpack_kernels.py > called.bzl
-    mv called.bzl src/tfsmith/source/debian/repositories/XNNPACK/tfsmith/
+    mv called.bzl src/tfsmith/source/routes/debian/repositories/XNNPACK/tfsmith/
 
 For each machine it compiles XNNPACK without any micro-kernel, and links what TensorFlow Lite
 names. The kernels that the code which it keeps refers to are those that the library can call.
@@ -18,7 +18,7 @@ from pathlib import Path
 from tfsmith.source import prepare
 from tfsmith.source.request import BuildRequest
 from tfsmith.source.running import stages
-from tfsmith.source.runtimes import FILES
+from tfsmith.source.selective import FILES
 
 
 def used_by_lite(tree):

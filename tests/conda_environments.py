@@ -3,7 +3,7 @@
 from tfsmith import TfsmithError, releases
 from tfsmith.releases.cuda import provisionable_cudas
 from tfsmith.source import prepare, steps
-from tfsmith.source.planning import cuda
+from tfsmith.source.planning.tools import cuda
 from tfsmith.source.request import BuildRequest, NetworkOptions
 from tfsmith.toolchain import conda_compilers
 

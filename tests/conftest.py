@@ -66,8 +66,8 @@ def tensorflow():
 @pytest.fixture(scope="session")
 def tensorflow_tree():
     """The real source of TensorFlow 2.14.1, in the cache. Tests only read it."""
-    from tfsmith.source import origins
     from tfsmith.source.request import BuildRequest
+    from tfsmith.source.routes import origins
     from tfsmith.source.running import stages
 
     return stages.provide(origins.locate(BuildRequest("2.14.1", origin="debian")).stage)

@@ -7,10 +7,11 @@ import pytest
 from tfsmith import TfsmithError, releases
 from tfsmith.host import platforms
 from tfsmith.host.compilers import Compiler
-from tfsmith.source import origins, prepare
+from tfsmith.source import prepare
 from tfsmith.source.planning.builder import Host
 from tfsmith.source.planning.planner import make_plan
 from tfsmith.source.request import BuildRequest
+from tfsmith.source.routes import origins
 
 GB = 1 << 30
 PROGRAMS = frozenset(["git", "patch", "unzip", "zip", "which", "xxd", "g++", "python3"])

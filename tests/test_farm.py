@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tfsmith import cache
-from tfsmith.source.debian import mirrors, pins
+from tfsmith.source.routes.debian import mirrors, pins
 from tfsmith.toolchain import archives, bazel, downloads
 
 BUILD = """\

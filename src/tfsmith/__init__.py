@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tfsmith.explain import explain_log
     from tfsmith.models import ModelReport, check_model
-    from tfsmith.models.lite_conversion import convert_to_lite
+    from tfsmith.models.lite.conversion import convert_to_lite
     from tfsmith.ops.api import OpBuildResult, OpCheckResult, build_op, check_op
     from tfsmith.ops.flags import CompileFlags, compile_flags
     from tfsmith.ops.loading import load, load_inline
@@ -40,7 +40,7 @@ __all__ = [
 _MODULES = {
     "explain": ("explain_log",),
     "models": ("ModelReport", "check_model"),
-    "models.lite_conversion": ("convert_to_lite",),
+    "models.lite.conversion": ("convert_to_lite",),
     "ops.api": ("OpBuildResult", "OpCheckResult", "build_op", "check_op"),
     "ops.flags": ("CompileFlags", "compile_flags"),
     "ops.loading": ("load", "load_inline"),

@@ -11,9 +11,10 @@ from pathlib import Path
 import op_sources
 
 from tfsmith import cache
-from tfsmith.ops import arguments, build
-from tfsmith.source.debian import mirrors
-from tfsmith.source.debian.pins import load
+from tfsmith.ops import arguments
+from tfsmith.ops.build import builder
+from tfsmith.source.routes.debian import mirrors
+from tfsmith.source.routes.debian.pins import load
 from tfsmith.toolchain import archives, downloads
 
 RELEASES = ("2.14.1", "2.22.0")
@@ -105,7 +106,9 @@ def project(name, release):
 
 def built(name, installation):
     """Returns the project's library, with its CPU kernels. Raises TfsmithError."""
-    return build.build(project(name, installation.version), installation, build.Options(cuda=False))
+    return builder.build(
+        project(name, installation.version), installation, builder.Options(cuda=False)
+    )
 
 
 def largest_error(name, installation, library):

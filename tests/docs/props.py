@@ -7,8 +7,8 @@ import saved_models
 import serving_checkouts
 
 from docs import pages, terminal
-from tfsmith.source import origins
 from tfsmith.source.request import BuildRequest
+from tfsmith.source.routes import origins
 from tfsmith.source.running import stages
 
 CLONED = ("src", "docs", "scripts", "tests", "pyproject.toml", *pages.NAMES[:2], "LICENSE")

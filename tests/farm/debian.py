@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from tfsmith import cache, process
-from tfsmith.source.debian import mirrors
+from tfsmith.source.routes.debian import mirrors
 
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 

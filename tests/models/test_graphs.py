@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from tfsmith import models
 from tfsmith.models import Attribute
-from tfsmith.models.graph import Graph
+from tfsmith.models.check import verdict
+from tfsmith.models.graphs.graph import Graph
 from tfsmith.problems import TfsmithError
 from tfsmith.runtime import messages
 
@@ -30,12 +31,12 @@ def test_ops_in_functions_count_and_calls_of_functions_do_not(install, graph):
       function { signature { name: "outer" } node_def { op: "inner" } }
       function { signature { name: "inner" } node_def { op: "Deep" } node_def { op: "outer" } }
     }"""
-    assert models.check([graph("outer", text=text)], install).missing_ops == ("Deep",)
+    assert verdict.check([graph("outer", text=text)], install).missing_ops == ("Deep",)
 
 
 def test_a_well_known_op_names_its_package(install, graph):
     model = graph("CaseFoldUTF8", "TFText>Utf8Binarize", "Addons>Resampler", "Mine")
-    fixes = [found.fix for found in models.check([model], install).diagnoses]
+    fixes = [found.fix for found in verdict.check([model], install).diagnoses]
     assert len(fixes) == 3
     assert "tensorflow-addons" in fixes[0]
     assert "tensorflow-text==2.14.*" in fixes[1]
@@ -50,7 +51,7 @@ def test_unknown_attributes_and_values_are_listed(install, graph):
       node {{ op: "Abs" attr {{ key: "T" value {{ placeholder: "T" }} }} }}
       node {{ op: "BiasAdd" {FLOAT} attr {{ key: "data_format" value {{ s: "WHNC" }} }} }}
     """
-    report = models.check([graph(text=text)], install)
+    report = verdict.check([graph(text=text)], install)
     assert report.missing_attributes == (
         Attribute("Abs", "T", "string"),
         Attribute("Abs", "new"),
@@ -62,7 +63,7 @@ def test_unknown_attributes_and_values_are_listed(install, graph):
 def test_a_library_with_another_version_of_the_op_is_named(install, graph, library):
     changed = library("a.so", 'define("Alpha", "size: int"); kernel("Alpha", "CPU");')
     model = graph(text='node { op: "Alpha" attr { key: "count" value { i: 1 } } }')
-    first, second = models.check([model], install, [changed]).diagnoses
+    first, second = verdict.check([model], install, [changed]).diagnoses
     assert first.id == second.id == "op-definition-differs"
     assert "count" in first.summary
     assert "size" in second.summary
@@ -70,10 +71,10 @@ def test_a_library_with_another_version_of_the_op_is_named(install, graph, libra
 
 def test_an_unknown_attribute_at_its_default_is_only_a_warning(install, tmp_path):
     (tmp_path / "saved_model.pbtxt").write_text(SAVED % 1)
-    report = models.check([tmp_path], install)
+    report = verdict.check([tmp_path], install)
     assert (len(report.warnings), report.diagnoses) == (1, ())
     (tmp_path / "saved_model.pbtxt").write_text(SAVED % 2)
-    (found,) = models.check([tmp_path], install).diagnoses
+    (found,) = verdict.check([tmp_path], install).diagnoses
     assert "--tf 2.99.0" in found.fix
 
 

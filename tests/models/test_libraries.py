@@ -7,7 +7,8 @@ import shutil
 import msgspec
 import pytest
 
-from tfsmith import installs, models, process
+from tfsmith import installs, process
+from tfsmith.models.check import verdict
 from tfsmith.problems import TfsmithError
 from tfsmith.runtime import probe
 
@@ -21,35 +22,35 @@ def test_only_needed_libraries_are_loaded_and_a_copy_counts_once(install, graph,
     library("ops/b.so", 'op("Beta");')
     shutil.copy(needed, tmp_path / "ops/copy.so")
     (tmp_path / "ops/link.so").symlink_to(needed)
-    report = models.check([graph("Alpha", "NoOp")], install, [needed, tmp_path / "ops"])
+    report = verdict.check([graph("Alpha", "NoOp")], install, [needed, tmp_path / "ops"])
     assert (report.libraries, report.custom_ops) == ((needed,), {"Alpha": needed})
     assert not report.diagnoses
 
 
 def test_a_name_in_a_binary_is_not_an_op(install, graph, library):
     decoy = library("a.so", 'op("Beta"); puts("Alpha");')
-    assert models.check([graph("Alpha")], install, [decoy]).missing_ops == ("Alpha",)
+    assert verdict.check([graph("Alpha")], install, [decoy]).missing_ops == ("Alpha",)
 
 
 def test_a_folder_whose_sources_are_newer_says_so(install, graph, library):
     built = library("ops/a.so", 'op("Alpha");')
     built.with_suffix(".cc").touch()
-    assert not models.check([graph("Alpha")], install, [built.parent]).warnings
+    assert not verdict.check([graph("Alpha")], install, [built.parent]).warnings
     os.utime(built, (0, 0))
-    report = models.check([graph("Alpha")], install, [built.parent])
+    report = verdict.check([graph("Alpha")], install, [built.parent])
     assert (ids(report.warnings), report.libraries) == (["op-sources-not-built"], (built,))
 
 
 def test_two_different_providers_are_refused(install, graph, library):
     both = [library("a.so", 'op("Alpha");'), library("b.so", 'op("Alpha"); op("Beta");')]
-    (found,) = models.check([graph("Alpha")], install, both).diagnoses
+    (found,) = verdict.check([graph("Alpha")], install, both).diagnoses
     assert found.id == "duplicate-registration"
     assert all(str(path) in found.render() for path in both)
 
 
 def test_a_second_kernel_for_a_built_in_op_is_refused(install, graph, library):
     again = library("a.so", 'op("StringStrip");')
-    found = models.check([graph("StringStrip")], install, [again]).diagnoses
+    found = verdict.check([graph("StringStrip")], install, [again]).diagnoses
     assert ids(found) == ["duplicate-registration"]
 
 
@@ -58,10 +59,10 @@ def test_an_op_and_its_kernel_may_be_apart(install, graph, library):
         library("a.so", 'define("Alpha", 0); kernel("Alpha", "GPU");'),
         library("b.so", 'kernel("Alpha", "CPU");'),
     )
-    assert ids(models.check([graph("Alpha")], install, parts[:1]).diagnoses) == [
+    assert ids(verdict.check([graph("Alpha")], install, parts[:1]).diagnoses) == [
         "no-kernel-for-device"
     ]
-    report = models.check([graph("Alpha")], install, parts)
+    report = verdict.check([graph("Alpha")], install, parts)
     assert (report.libraries, report.diagnoses) == (parts, ())
 
 
@@ -69,7 +70,7 @@ def test_a_library_that_links_another_is_not_a_second_provider(install, graph, l
     inner = library("inner.so", 'op("Alpha");')
     outer = library("outer.so", 'op("Beta");', inner)
     for given in ([inner, outer], [outer, inner]):
-        report = models.check([graph("Alpha", "Beta")], install, given)
+        report = verdict.check([graph("Alpha", "Beta")], install, given)
         assert (report.libraries, report.diagnoses) == ((outer,), ())
 
 
@@ -86,7 +87,7 @@ def test_bad_libraries_harm_neither_the_check_nor_each_other(
         tmp_path / "text.so",
         library("good.so", 'op("Alpha");'),
     ]
-    report = models.check([graph("Alpha")], install, given)
+    report = verdict.check([graph("Alpha")], install, given)
     assert report.libraries == (given[-1],)
     assert ids(report.diagnoses)[:4] == ["library-crashed"] * 3 + ["own-symbol-missing"]
     assert report.diagnoses[0].evidence == ("last words",)
@@ -97,21 +98,21 @@ def test_bad_libraries_harm_neither_the_check_nor_each_other(
 def test_a_bad_library_in_a_folder_matters_only_if_it_may_have_the_op(install, graph, library):
     folder = library("ops/bad.so", 'op("Beta"); abort();').parent
     library("ops/good.so", 'op("Alpha");')
-    report = models.check([graph("Alpha")], install, [folder])
+    report = verdict.check([graph("Alpha")], install, [folder])
     assert (ids(report.warnings), report.diagnoses) == (["library-crashed"], ())
-    found = models.check([graph("Beta")], install, [folder]).diagnoses
+    found = verdict.check([graph("Beta")], install, [folder]).diagnoses
     assert ids(found) == ["library-crashed", "op-not-registered"]
 
 
 def test_a_warm_check_starts_no_child_until_a_file_changes(install, graph, library, monkeypatch):
     outer = library("outer.so", "", library("inner.so", 'op("Alpha");'))
     model = graph("Alpha")
-    first = models.check([model], install, [outer])
+    first = verdict.check([model], install, [outer])
     with monkeypatch.context() as patched:
         patched.delattr(process, "run")
-        assert models.check([model], install, [outer]) == first
+        assert verdict.check([model], install, [outer]) == first
     library("inner.so", 'op("Beta");')
-    assert (first.missing_ops, models.check([model], install, [outer]).missing_ops) == (
+    assert (first.missing_ops, verdict.check([model], install, [outer]).missing_ops) == (
         (),
         ("Alpha",),
     )
@@ -119,7 +120,7 @@ def test_a_warm_check_starts_no_child_until_a_file_changes(install, graph, libra
 
 def test_it_works_without_a_cache_to_write(install, graph, tmp_path, monkeypatch):
     monkeypatch.setenv("TFSMITH_CACHE", str(graph("NoOp") / "under a file"))
-    assert models.check([graph("NoOp", "Alpha")], install).missing_ops == ("Alpha",)
+    assert verdict.check([graph("NoOp", "Alpha")], install).missing_ops == ("Alpha",)
 
 
 def test_an_op_wheel_gives_the_binary_for_this_release(install, graph, library, tmp_path):
@@ -135,12 +136,12 @@ def test_an_op_wheel_gives_the_binary_for_this_release(install, graph, library, 
         (site / "pack/_ops/tfsmith-ops.json").write_text(manifest)
         (site / f"pack-{len(files)}.dist-info").mkdir()
         best = files.pop(next(iter(files)))
-        report = models.check([graph("Alpha")], elsewhere)
+        report = verdict.check([graph("Alpha")], elsewhere)
         assert report.libraries == ((best,) if files else ())
     assert ids(report.diagnoses) == ["built-for-another-release", "op-not-registered"]
-    assert ids(models.check([graph("Beta")], elsewhere).diagnoses) == ["op-not-registered"]
+    assert ids(verdict.check([graph("Beta")], elsewhere).diagnoses) == ["op-not-registered"]
     with pytest.raises(TfsmithError, match="built-for-another-release"):
-        models.check([graph("Alpha")], install, [site])
+        verdict.check([graph("Alpha")], install, [site])
 
 
 @pytest.mark.slow
@@ -152,7 +153,7 @@ def test_a_wheel_of_op_wheel_is_found_once_installed(cli, install, graph, tmp_pa
     elsewhere = msgspec.structs.replace(
         install, python=None, site_packages=tmp_path / "site-packages"
     )
-    assert list(models.check([graph("KeepOne")], elsewhere).custom_ops) == ["KeepOne"]
+    assert list(verdict.check([graph("KeepOne")], elsewhere).custom_ops) == ["KeepOne"]
 
 
 def test_an_importable_package_is_searched_even_if_the_name_is_hidden(
@@ -163,11 +164,11 @@ def test_an_importable_package_is_searched_even_if_the_name_is_hidden(
     (tmp_path / "project/pack/__init__.py").touch()
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "project"))
     assert b"Alpha" not in found.read_bytes()
-    assert models.check([graph("Alpha")], install).libraries == (found,)
+    assert verdict.check([graph("Alpha")], install).libraries == (found,)
 
 
 def test_an_old_release_is_probed_in_its_own_python_and_contrib_is_found(tensorflow, graph):
     install = installs.find(tensorflow("1.15.5"))
-    report = models.check([graph("NoOp", "GatherTree")], install)
+    report = verdict.check([graph("NoOp", "GatherTree")], install)
     assert report.custom_ops["GatherTree"].name == "_beam_search_ops.so"
     assert report.missing_ops == ()

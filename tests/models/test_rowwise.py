@@ -9,7 +9,7 @@ import saved_models
 
 from tfsmith import process
 from tfsmith.models import rowwise
-from tfsmith.models.graph import Graph
+from tfsmith.models.graphs.graph import Graph
 from tfsmith.runtime import messages
 
 SCRIPT = Path(__file__).with_name("random_graphs_script.py")

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tfsmith import TfsmithError
-from tfsmith.models import tflite
+from tfsmith.models.formats import tflite
 
 NAMES = ["dense", "dense_dynamic", "conv", "conv_int8", "flex"]
 WITH_THE_SCHEMA = """

@@ -51,10 +51,11 @@ def make(kind, release):
 @functools.cache
 def library(source, release):
     """Return the library that `op build` makes of a source file."""
-    from tfsmith.ops import build, project
+    from tfsmith.ops import project
+    from tfsmith.ops.build import builder
 
     install = installs.find(tensorflows.provision(release).path)
-    return build.build(project.read([source]), install).library
+    return builder.build(project.read([source]), install).library
 
 
 @functools.cache

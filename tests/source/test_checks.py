@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from tfsmith import TfsmithError, installs
 from tfsmith.host import pythons as host_pythons
-from tfsmith.source import develop, prepare, steps
+from tfsmith.source import prepare, steps
 from tfsmith.source.bundles import parts
-from tfsmith.source.debian import pins
 from tfsmith.source.request import BuildRequest, NetworkOptions
+from tfsmith.source.results import develop
+from tfsmith.source.routes.debian import pins
 from tfsmith.source.running import actions, stages
 from tfsmith.toolchain import archives, conda, downloads, pythons
 

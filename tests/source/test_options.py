@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tfsmith.source import manifest, prepare
+from tfsmith.source import prepare
+from tfsmith.source.results import manifest
 
 PLAN = ("plan", "2.14", "--platform", "debian12", "--json")
 

@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 from tfsmith import disk, releases
-from tfsmith.source import manifest, prepare
-from tfsmith.source.debian import mirrors
+from tfsmith.source import prepare
 from tfsmith.source.request import BuildRequest
+from tfsmith.source.results import manifest
+from tfsmith.source.routes.debian import mirrors
 from tfsmith.source.running import stages
 from tfsmith.toolchain import bazel, downloads
 

@@ -10,8 +10,8 @@ from plans import of_kind
 
 from tfsmith import disk
 from tfsmith.credentials import Secret
-from tfsmith.source import prepare, secrets, steps
-from tfsmith.source.request import BuildRequest, NetworkOptions
+from tfsmith.source import prepare, steps
+from tfsmith.source.request import BuildRequest, NetworkOptions, secrets
 from tfsmith.source.running import actions, credential_files
 from tfsmith.toolchain import bazel
 

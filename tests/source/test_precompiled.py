@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from object_code import functions
 
 from tfsmith.source import prepare, steps
-from tfsmith.source.planning import precompiled
+from tfsmith.source.planning.tools import precompiled
 from tfsmith.source.request import BuildRequest
 from tfsmith.source.running import stages
 

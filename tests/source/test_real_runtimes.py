@@ -9,12 +9,12 @@ import pytest
 import runtime_models
 import saved_models
 
-from tfsmith.source.debian import inputs
+from tfsmith.source.selective import FILES
 
 pytestmark = pytest.mark.slow
 DEBIAN = ("2.14.1", "--from", "debian")
 LITE = "out/lib/libtensorflowlite_c.so"
-RUNNERS = Path(inputs.__file__).parents[1] / "runtimes/files"
+RUNNERS = FILES
 
 
 @pytest.fixture(scope="module")

@@ -9,10 +9,11 @@ import pytest
 import runtime_models
 
 from tfsmith import TfsmithError, releases
-from tfsmith.releases import runtimes
-from tfsmith.source import manifest, prepare, steps
+from tfsmith.releases import selective
+from tfsmith.source import prepare, steps
 from tfsmith.source.request import BuildRequest
-from tfsmith.source.runtimes import kernel_sources, lite_kernels, selection
+from tfsmith.source.results import manifest
+from tfsmith.source.selective import kernel_sources, lite_kernels, selection
 
 DEBIAN = ("2.14.1", "--from", "debian")
 
@@ -40,7 +41,7 @@ def test_lite_keeps_the_kernels_of_every_model_and_no_other(models):
 
 
 def test_every_kernel_of_the_full_lite_library_can_be_chosen(tensorflow_tree):
-    facts = runtimes.lite_runtime(releases.resolve("2.14.1"), "linux")
+    facts = selective.lite_runtime(releases.resolve("2.14.1"), "linux")
     text = (tensorflow_tree / facts.registry).read_text()
     found = list(lite_kernels.registrations(facts, tensorflow_tree))
     assert len(found) == len(re.findall(r"^\s*Add(?:Builtin|Custom)\(", text, re.MULTILINE)) > 150

@@ -10,9 +10,10 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from tfsmith.source import fetching, prepare, scripts, steps
+from tfsmith.source import prepare, scripts, steps
 from tfsmith.source.plan import Needs
 from tfsmith.source.request import BuildRequest, Patch
+from tfsmith.source.routes import fetching
 from tfsmith.source.running import stages
 from tfsmith.source.steps import CACHE, Stage
 from tfsmith.toolchain import bazel, conda

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tfsmith.source import patches
+from tfsmith.source.request import patches
 
 PLAN = ("plan", "2.14", "--platform", "linux", "--json")
 SETTINGS = """

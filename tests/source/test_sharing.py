@@ -10,8 +10,8 @@ from plans import command, gcc, ids, of_kind, on, refusal
 
 from tfsmith import TfsmithError, releases
 from tfsmith.credentials import Secret
-from tfsmith.source import prepare, scripts, secrets, steps
-from tfsmith.source.request import BuildRequest, NetworkOptions
+from tfsmith.source import prepare, scripts, steps
+from tfsmith.source.request import BuildRequest, NetworkOptions, secrets
 from tfsmith.source.running import events, services
 
 HTTP, GRPC = "https://cache.invalid/tf", "grpcs://farm.invalid:443"

@@ -9,8 +9,9 @@ from plans import PROGRAMS, answers, command, gcc, ids, of_kind, on
 
 from tfsmith import TfsmithError
 from tfsmith.host import cpus
-from tfsmith.source import cuts, manifest, prepare, steps
+from tfsmith.source import cuts, prepare, steps
 from tfsmith.source.request import BuildRequest, NetworkOptions
+from tfsmith.source.results import manifest
 
 WITH_AVX2 = cpus.features("haswell", "x86_64")
 WITHOUT_AVX = cpus.features("nehalem", "x86_64")

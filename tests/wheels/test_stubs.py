@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tfsmith import installs
 from tfsmith.ops import definitions, package, project
-from tfsmith.ops.build import Options, build
+from tfsmith.ops.build.builder import Options, build
 from tfsmith.ops.package import function_name
 from tfsmith.problems import TfsmithError
 from tfsmith.wheels import stubs

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tfsmith import models, progress, releases
+from tfsmith import progress, releases
 from tfsmith.bench import builds, checks, children, memory, rounds, saved_model
 from tfsmith.bench.answers import Started
 from tfsmith.bench.report import BenchReport, Result, Yardstick
@@ -18,7 +18,8 @@ from tfsmith.bench.request import BenchRequest
 from tfsmith.bench.rounds import Contender
 from tfsmith.host import cpus, pythons, resources
 from tfsmith.installs import Installation, read_library
-from tfsmith.ops import targets
+from tfsmith.models.check import verdict
+from tfsmith.ops import installations
 from tfsmith.problems import Diagnosis, TfsmithError
 
 OLDEST = (1, 15)
@@ -90,10 +91,12 @@ def _installations(request: BenchRequest) -> list[Installation]:
         raise TfsmithError.of("bench-needs-numpy", fix=pythons.pip(_OWN_PYTHON, "install", "numpy"))
     named = {
         "runtimes": [read_library(path) for path in request.runtimes],
-        "pythons": [found for one in request.pythons for found in targets.named([one], ())],
-        "releases": [found for one in request.releases for found in targets.named((), [one])],
+        "pythons": [found for one in request.pythons for found in installations.named([one], ())],
+        "releases": [found for one in request.releases for found in installations.named((), [one])],
     }
-    installs = [found for kind in request.order for found in named[kind]] or targets.default(())
+    installs = [found for kind in request.order for found in named[kind]] or installations.default(
+        ()
+    )
     for install in installs:
         if install.release < OLDEST:
             raise TfsmithError.of("bench-release-too-old", release=install.version)
@@ -108,7 +111,7 @@ def _libraries(
     """Return the op libraries that the model needs in one build, and warnings."""
     if not request.model:
         return [], ()
-    report = models.check([request.model], install, request.ops, request.tags)
+    report = verdict.check([request.model], install, request.ops, request.tags)
     if report.diagnoses:
         raise TfsmithError(*report.diagnoses)
     return [library.absolute() for library in report.libraries], report.warnings

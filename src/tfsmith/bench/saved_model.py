@@ -9,7 +9,7 @@ from tfsmith.bench import workloads
 from tfsmith.bench.request import BenchRequest
 from tfsmith.bench.workloads import Workload
 from tfsmith.models import Model, Signature
-from tfsmith.models.graph import Graph
+from tfsmith.models.graphs.graph import Graph
 from tfsmith.problems import TfsmithError
 
 _DEFAULT = "serving_default"

@@ -13,8 +13,8 @@ from tfsmith.cli import values
 from tfsmith.cli.options import F, json_option, typed
 from tfsmith.host import cpus
 from tfsmith.source.job import WITH_MANIFEST
-from tfsmith.source.options import BuildOptions, split
 from tfsmith.source.request import TARGETS
+from tfsmith.source.request.options import BuildOptions, split
 
 # An empty value, as in --compiler "", undoes these options' setting and variable.
 CLEARABLE = re.compile(

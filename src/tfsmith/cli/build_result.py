@@ -11,7 +11,7 @@ from tfsmith.problems import printable
 
 if TYPE_CHECKING:
     from tfsmith.source.api import BuildResult
-    from tfsmith.source.runtimes.comparison import Comparison, Figures
+    from tfsmith.source.selective.comparison import Comparison, Figures
 
 LISTED = 8
 FOLDERS = ("include/", "example/", "lib/cmake/", "lib/pkgconfig/")
@@ -19,7 +19,7 @@ FOLDERS = ("include/", "example/", "lib/cmake/", "lib/pkgconfig/")
 
 def print_result(built: "BuildResult", folder: Path) -> None:
     """Print where the actions ran, how the result was verified, and its files."""
-    from tfsmith.source.manifest import read
+    from tfsmith.source.results.manifest import read
 
     actions, manifest = built.actions, read(built.manifest)
     counts = {

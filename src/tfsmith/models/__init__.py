@@ -3,13 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tfsmith.models.locations import locate
+from tfsmith.models.formats.locations import locate
 from tfsmith.models.report import Attribute, Model, ModelReport, Signature, Support, Targets, Tensor
 
 if TYPE_CHECKING:
     from tfsmith.models.api import check_model, installation
-    from tfsmith.models.files import require_saved_model
-    from tfsmith.models.verdict import check
+    from tfsmith.models.formats.files import require_saved_model
 
 __all__ = [
     "Attribute",
@@ -19,7 +18,6 @@ __all__ = [
     "Support",
     "Targets",
     "Tensor",
-    "check",
     "check_model",
     "installation",
     "locate",
@@ -30,8 +28,7 @@ __all__ = [
 _MODULES = {
     "check_model": "api",
     "installation": "api",
-    "require_saved_model": "files",
-    "check": "verdict",
+    "require_saved_model": "formats.files",
 }
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tfsmith import installs, progress
 from tfsmith.calls import public_call
 from tfsmith.installs import Installation
-from tfsmith.models import locations, tflite
+from tfsmith.models.formats import locations, tflite
 from tfsmith.models.report import ModelReport
 from tfsmith.problems import TfsmithError
 from tfsmith.toolchain import tensorflows
@@ -43,12 +43,13 @@ def check_model(
 
             project.require_ops(given)
         if locations.is_lite(file):
-            from tfsmith.models import lite_runtimes, lite_verdict
+            from tfsmith.models.lite import interpreters
+            from tfsmith.models.lite import verdict as lite_verdict
 
             content = tflite.read(file)
-            chosen = lite_runtimes.choose(interpreter, tf, library)
+            chosen = interpreters.choose(interpreter, tf, library)
             return lite_verdict.check(file, content, chosen, given)
-        from tfsmith.models import verdict
+        from tfsmith.models.check import verdict
 
         locations.refuse_other_formats(file)
         if isinstance(tags, str):

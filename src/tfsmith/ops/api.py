@@ -9,10 +9,11 @@ import msgspec
 from tfsmith import progress
 from tfsmith.calls import public_call
 from tfsmith.installs import Installation
-from tfsmith.ops import arguments, build, editors, support
+from tfsmith.ops import arguments, support
 from tfsmith.ops import project as projects
 from tfsmith.ops.arguments import PathLike, Several, Texts
-from tfsmith.ops.options import Built, Options
+from tfsmith.ops.build import builder, editors
+from tfsmith.ops.build.options import Built, Options
 from tfsmith.ops.project import Project
 from tfsmith.problems import Diagnosis, TfsmithError
 from tfsmith.toolchain import tensorflows
@@ -129,19 +130,19 @@ def check_op(
 
     Raises TfsmithError if the file is not a library, or if there is no such TensorFlow.
     """
-    from tfsmith.ops import check
+    from tfsmith.ops.check import checker
 
     with public_call(reporter):
         file = Path(os.path.expanduser(library))
-        check.require(file)
+        checker.require(file)
         installation = _installation(python, tf)
-        diagnoses = check.check(file, installation)
+        diagnoses = checker.check(file, installation)
         return OpCheckResult(
             library=file.absolute(),
             tensorflow=installation.version,
             loads=not diagnoses,
             diagnoses=diagnoses,
-            warnings=() if diagnoses else check.cautions(file, installation),
+            warnings=() if diagnoses else checker.cautions(file, installation),
         )
 
 
@@ -159,17 +160,17 @@ def _build(
         tensorflow=installation.version, python=installation.python, directory=found[0].root
     )
     if dry_run:
-        from tfsmith.ops import compiling
+        from tfsmith.ops.build import compiling
 
-        requests = (build.resolve(one, installation, options) for one in found)
+        requests = (builder.resolve(one, installation, options) for one in found)
         commands = tuple(tuple(line) for one in requests for line in compiling.dry_run(one))
         return msgspec.structs.replace(result, commands=commands)
-    built = [build.build(one, installation, options) for one in found]
+    built = [builder.build(one, installation, options) for one in found]
     projects.require_distinct_ops({p.name: b.ops for p, b in zip(found, built, strict=True)})
     for one in built:
         further_check(one)
     editors.update(result.directory, [line for one in built for line in one.invocations])
-    return msgspec.structs.replace(result, libraries=tuple(map(build.deliver, built, outputs)))
+    return msgspec.structs.replace(result, libraries=tuple(map(builder.deliver, built, outputs)))
 
 
 def _installation(python: PathLike | None, tf: str | None) -> Installation:

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import msgspec
 
 from tfsmith.installs import Installation
-from tfsmith.ops import build as builder
 from tfsmith.ops import definitions, support
+from tfsmith.ops.build import builder
+from tfsmith.ops.build.options import Built
 from tfsmith.ops.definitions import Definition
-from tfsmith.ops.options import Built
 from tfsmith.ops.project import Project, is_cuda
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose
 

@@ -16,10 +16,11 @@ import msgspec
 
 from tfsmith import cache, installs, progress
 from tfsmith.calls import public_call
-from tfsmith.ops import arguments, build, fingerprint, support
+from tfsmith.ops import arguments, support
 from tfsmith.ops import project as projects
 from tfsmith.ops.arguments import Several, Texts
-from tfsmith.ops.options import Built
+from tfsmith.ops.build import builder, fingerprint
+from tfsmith.ops.build.options import Built
 from tfsmith.problems import TfsmithError
 
 _LIBRARY = re.compile(r"\.(so(\.\d+)*|dylib|dll|pyd)$", re.IGNORECASE)
@@ -74,14 +75,14 @@ def load(
             libraries=libraries,
             library_dirs=library_dirs,
         )
-        options = build.Options(
+        options = builder.Options(
             debug=debug,
             cuda_archs=arguments.texts(cuda_archs),
             port=port,
             precompile=support.may_precompile(),
         )
         requests = [(project, _installation(), options) for project in found]
-        built = [build.peek(*request) or build.build(*request) for request in requests]
+        built = [builder.peek(*request) or builder.build(*request) for request in requests]
         projects.require_distinct_ops({p.name: b.ops for p, b in zip(found, built, strict=True)})
         for one in built:
             for message in one.messages:
@@ -127,10 +128,10 @@ def _compiled(built: Built, sources: tuple[Path, ...]) -> _Library:
 def _given(file: Path) -> _Library:
     """Describe a library that is already built. Its ops are read in another process."""
     from tfsmith.binaries import elf
-    from tfsmith.ops import check
+    from tfsmith.ops.check import checker
     from tfsmith.runtime import messages, probe
 
-    check.require(file)
+    checker.require(file)
     digest = fingerprint.library_folder(file)
     if digest in _loaded:
         return _loaded[digest][0]
@@ -179,10 +180,10 @@ def _open(library: _Library) -> ModuleType:
     try:
         module: ModuleType = tf.load_op_library(str(library.file))
     except tf.errors.OpError as error:
-        from tfsmith.ops import check
+        from tfsmith.ops.check import checker
 
         on_linux = _installation().system == "linux"
-        if causes := check.check(library.file, _installation()) if on_linux else ():
+        if causes := checker.check(library.file, _installation()) if on_linux else ():
             raise TfsmithError(*causes) from None
         lines = error.message.splitlines()[-10:]
         raise TfsmithError.of("op-load-failed", lines, library=library.file.name) from None
@@ -212,9 +213,9 @@ def _refuse_clashes(library: _Library) -> None:
 def _refuse_abort(library: Path) -> None:
     """AddressSanitizer ends a process in which it was not preloaded."""
     if _installation().system == "linux":
-        from tfsmith.ops import check
+        from tfsmith.ops.check import checker
 
-        found = check.check(library, _installation())
+        found = checker.check(library, _installation())
         if any(one.id == "sanitizer-not-preloaded" for one in found):
             raise TfsmithError(*found)
 

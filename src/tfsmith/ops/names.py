@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tfsmith import process
-from tfsmith.ops import sources
+from tfsmith.cxx import sources
 
 _LITERALS = r'\s*\(\s*((?:"[^"\n]*"\s*)*)(.)'
 _WRITTEN = re.compile(

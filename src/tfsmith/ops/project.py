@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from tfsmith import settings
-from tfsmith.ops import sources as source_text
+from tfsmith.cxx import sources as source_text
 from tfsmith.problems import TfsmithError
 
 SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".c", ".cu")

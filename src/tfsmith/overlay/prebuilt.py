@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from tfsmith.binaries import elf
-from tfsmith.models import search
+from tfsmith.models.libraries import search
 from tfsmith.ops.support import PORTABLE_MARK
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import msgspec
 
 from tfsmith import settings, templates
+from tfsmith.cxx import sources
 from tfsmith.ops import project as projects
-from tfsmith.ops import sources
 from tfsmith.ops.package import wheel_files
 from tfsmith.ops.project import Project
 from tfsmith.ops.support import OWN_INCLUDE

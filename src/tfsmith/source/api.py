@@ -12,14 +12,14 @@ from tfsmith import progress
 from tfsmith.calls import public_call
 from tfsmith.problems import Diagnosis
 from tfsmith.source.job import BuildJob
-from tfsmith.source.options import AnyPath, BuildOptions
 from tfsmith.source.plan import Choice, Outlook, Plan
+from tfsmith.source.request.options import AnyPath, BuildOptions
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from tfsmith.source.running.events import Actions
-    from tfsmith.source.runtimes.comparison import Comparison
+    from tfsmith.source.selective.comparison import Comparison
 
 
 class BuildPlan:
@@ -99,8 +99,9 @@ def run_build(
     installed, linked to the checkout: in the environment that it names, or in the active one if it
     is True. Raises TfsmithError, with the causes of a failed step.
     """
-    from tfsmith.source import build, manifest
-    from tfsmith.source import develop as linking
+    from tfsmith.source import build
+    from tfsmith.source.results import develop as linking
+    from tfsmith.source.results import manifest
     from tfsmith.toolchain import pythons
 
     if isinstance(source, BuildPlan) and options:

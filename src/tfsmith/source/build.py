@@ -7,12 +7,12 @@ import msgspec
 
 from tfsmith import progress
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose
-from tfsmith.source import delivery
-from tfsmith.source.manifest import Manifest
 from tfsmith.source.plan import Plan
+from tfsmith.source.results import delivery
+from tfsmith.source.results.manifest import Manifest
 from tfsmith.source.running import bazel_commands, events, stages
-from tfsmith.source.runtimes import comparison
-from tfsmith.source.runtimes.comparison import Comparison
+from tfsmith.source.selective import comparison
+from tfsmith.source.selective.comparison import Comparison
 from tfsmith.source.steps import Run
 
 

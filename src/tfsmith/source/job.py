@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from tfsmith import progress
 from tfsmith.problems import Diagnosis, diagnose
 from tfsmith.source import prepare
-from tfsmith.source.options import BuildOptions, bad_usage, make_request
 from tfsmith.source.plan import Plan
 from tfsmith.source.request import BuildRequest
+from tfsmith.source.request.options import BuildOptions, bad_usage, make_request
 
 if TYPE_CHECKING:
-    from tfsmith.source.manifest import Manifest
+    from tfsmith.source.results.manifest import Manifest
 
 WITH_MANIFEST = frozenset(
     {"manifest", "offline", "models", "ops", "jobs", "mirror", "compiler", "distdirs"}
@@ -44,7 +44,7 @@ class BuildJob(msgspec.Struct, frozen=True):
             )
         request, recorded = make_request(source or "", options), None
         if file:
-            from tfsmith.source import manifest
+            from tfsmith.source.results import manifest
 
             recorded = manifest.read(Path(file))
             request = _repeated(recorded.request, request)
@@ -77,7 +77,7 @@ class BuildJob(msgspec.Struct, frozen=True):
     def _drift(self, plan: Plan) -> list[Diagnosis]:
         if not self.recorded:
             return []
-        from tfsmith.source import manifest
+        from tfsmith.source.results import manifest
 
         recorded = _listed(self.recorded.tools, self.recorded.commit)
         here = _listed(dict(plan.tools), manifest.commit(plan))

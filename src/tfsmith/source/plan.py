@@ -12,7 +12,7 @@ from tfsmith.releases import Release
 from tfsmith.source import steps
 from tfsmith.source.cuts import Cut
 from tfsmith.source.request import BuildRequest, NetworkOptions
-from tfsmith.source.runtimes.needs import Selection
+from tfsmith.source.selective.needs import Selection
 from tfsmith.source.steps import Run, Stage, Variables
 
 _PROOFS = {

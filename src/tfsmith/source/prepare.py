@@ -8,11 +8,13 @@ from msgspec.structs import replace
 from tfsmith import releases
 from tfsmith.host import platforms
 from tfsmith.problems import Diagnosis, TfsmithError
-from tfsmith.source import cuts, origins, patches, routes, survey
-from tfsmith.source.origins import Origin
+from tfsmith.source import cuts, routes
 from tfsmith.source.plan import Plan
+from tfsmith.source.planning import survey
 from tfsmith.source.planning.planner import make_plan
-from tfsmith.source.request import BuildRequest
+from tfsmith.source.request import BuildRequest, patches
+from tfsmith.source.routes import origins
+from tfsmith.source.routes.origins import Origin
 
 
 def plan(request: BuildRequest) -> Plan:
@@ -55,7 +57,7 @@ def _raise(problems: Sequence[Diagnosis]) -> None:
 def _check_models(origin: Origin) -> None:
     """A wrong model, or a release that cannot do it, is refused before any download."""
     if (request := origin.pinned).models or request.ops:
-        from tfsmith.source.runtimes import selection
+        from tfsmith.source.selective import selection
 
         selection.check(request)
         if origin.release:
@@ -89,7 +91,7 @@ def _plan(origin: Origin, release: releases.Release | None) -> Plan:
         fitted = tuple(patches.fitted(patch, tree) for patch in request.patches)
         origin = replace(origin, pinned=replace(origin.pinned, patches=fitted))
         if request.models:
-            from tfsmith.source.runtimes import selection
+            from tfsmith.source.selective import selection
 
             kernels = selection.select(request, recipe, tree)
     host = (survey.elsewhere if request.platform else survey.here)(request, platform, recipe)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tfsmith import progress
-from tfsmith.ops import targets
+from tfsmith.ops import installations
 from tfsmith.problems import Diagnosis, TfsmithError, printable
 from tfsmith.wheels import distributions
 
@@ -59,7 +59,7 @@ def _request(settings: Settings) -> distributions.WheelRequest:
         path=Path.cwd(),
         pythons=given.get("python", ()),
         releases=given.get("tf", ()),
-        cuda_archs=targets.split(*given.get("cuda-arch", ())),
+        cuda_archs=installations.split(*given.get("cuda-arch", ())),
         # Under build isolation this sees no TensorFlow, unless the project requires one to build.
         ambient=Path(sys.executable),
     )

@@ -11,7 +11,7 @@ from tfsmith import disk, progress
 from tfsmith.host import platforms
 from tfsmith.installs import Installation
 from tfsmith.ops import definitions, package
-from tfsmith.ops.build import Options, build
+from tfsmith.ops.build.builder import Options, build
 from tfsmith.ops.project import Project, require_distinct_ops
 from tfsmith.ops.support import PORTABLE_SINCE
 from tfsmith.problems import TfsmithError, diagnose

@@ -12,9 +12,9 @@ import msgspec
 
 from tfsmith import disk, progress
 from tfsmith.installs import Installation
-from tfsmith.ops import package, targets
+from tfsmith.ops import installations, package
 from tfsmith.ops import project as projects
-from tfsmith.ops.build import Options
+from tfsmith.ops.build.builder import Options
 from tfsmith.ops.package import manifest
 from tfsmith.ops.project import Project
 from tfsmith.problems import TfsmithError, diagnose
@@ -124,12 +124,12 @@ def _read(path: Path) -> tuple[Sequence[Project], Path]:
 
 def _installations(request: WheelRequest, found: Sequence[Project]) -> Sequence[Installation]:
     if request.pythons or request.releases:
-        return targets.named(request.pythons, targets.split(*request.releases))
-    if releases := targets.split(os.environ.get("TFSMITH_TF", "")) or found[0].tf:
-        return targets.named((), releases)
+        return installations.named(request.pythons, installations.split(*request.releases))
+    if releases := installations.split(os.environ.get("TFSMITH_TF", "")) or found[0].tf:
+        return installations.named((), releases)
     if not (classic := [project.name for project in found if not project.portable]):
         return ()
-    if ambient := targets.inside(request.ambient):
+    if ambient := installations.inside(request.ambient):
         return (ambient,)
     raise TfsmithError.of("wheel-needs-releases", project=classic[0])
 

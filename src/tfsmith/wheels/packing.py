@@ -9,7 +9,8 @@ from typing import Any
 from hatchling.builders.wheel import WheelBuilder
 
 from tfsmith import settings as settings_file
-from tfsmith.ops import editors, package
+from tfsmith.ops import package
+from tfsmith.ops.build import editors
 from tfsmith.problems import TfsmithError
 
 _SELECTORS = ("packages", "only-include", "include")

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from tfsmith import cache, process
-from tfsmith.ops.build import Options
+from tfsmith.ops.build.builder import Options
 from tfsmith.problems import TfsmithError, diagnose
 from tfsmith.toolchain import conda, cxx
 

@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from tfsmith.ops import support
-from tfsmith.ops.commands import Commands
-from tfsmith.ops.options import OpBuildRequest, Options
+from tfsmith.ops.build.commands import Commands
+from tfsmith.ops.build.options import OpBuildRequest, Options
 from tfsmith.ops.project import Project
 from tfsmith.toolchain.cxx import Cxx
 

@@ -2,7 +2,8 @@ import pytest
 from op_sources import CLASSIC, add_amount, kept, real_verdicts, write
 
 from tfsmith.host import compilers
-from tfsmith.ops import build, project
+from tfsmith.ops import project
+from tfsmith.ops.build import builder
 from tfsmith.problems import TfsmithError
 from tfsmith.toolchain import cxx
 
@@ -49,7 +50,7 @@ def test_a_default_compiler_that_cannot_work_is_passed_over(tmp_path, monkeypatc
 def test_a_machine_with_no_compiler_gets_one(installed, tmp_path, monkeypatch, release):
     installation = installed(release)
     monkeypatch.setenv("PATH", str(tmp_path))
-    built = build.build(project.read([kept(CLASSIC)]), installation)
+    built = builder.build(project.read([kept(CLASSIC)]), installation)
     assert "conda-linux-gnu-g++" in built.invocations[0].arguments[0]
     monkeypatch.undo()
     assert add_amount(installation.python, built.library) == [2, 3]
@@ -62,9 +63,9 @@ def test_a_compiler_newer_than_the_runtime_gives_way_to_an_older_one(
     newest = compilers.describe(cxx.provision(15).driver)
     monkeypatch.setattr(compilers, "candidates", lambda: iter([newest]))
     found = project.read([write(tmp_path, {"a.cc": "#include <iostream>\nauto& out = std::cout;"})])
-    built = build.build(found, installed())
+    built = builder.build(found, installed())
     assert real_verdicts(installed().python, [built.library]) == [True]
-    assert build.build(found, installed()).cached
+    assert builder.build(found, installed()).cached
 
 
 @pytest.mark.parametrize(

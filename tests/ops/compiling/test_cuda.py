@@ -5,7 +5,8 @@ import pytest
 from op_sources import kept, real_verdicts, write
 
 from tfsmith.host import gpus
-from tfsmith.ops import build, project
+from tfsmith.ops import project
+from tfsmith.ops.build import builder
 from tfsmith.problems import TfsmithError
 from tfsmith.toolchain import nvcc
 
@@ -56,8 +57,8 @@ def test_architectures_are_read_in_each_spelling():
 def test_a_kernel_is_compiled_by_cuda_12_for_the_gpus_named_and_reaches_the_cuda_runtime(
     installed, tmp_path
 ):
-    options = build.Options(cuda_archs=() if gpus.gpus() else ("8.6",))
-    built = build.build(project.read([write(tmp_path, BARE)]), installed(), options)
+    options = builder.Options(cuda_archs=() if gpus.gpus() else ("8.6",))
+    built = builder.build(project.read([write(tmp_path, BARE)]), installed(), options)
     assert gpus.gpus() or b".target sm_86" in built.library.read_bytes()
     assert [one.id for one in built.warnings] == ["gpu-kernels-unused"]
     assert launch(built.library, installed()) == (42 if gpus.gpus() else -1)
@@ -65,14 +66,14 @@ def test_a_kernel_is_compiled_by_cuda_12_for_the_gpus_named_and_reaches_the_cuda
 
 def test_an_architecture_that_nvcc_lacks_is_refused(installed, tmp_path):
     with pytest.raises(TfsmithError, match="gpu-arch-unsupported"):
-        build.build(
-            project.read([write(tmp_path, BARE)]), installed(), build.Options(cuda_archs=("1.0",))
+        builder.build(
+            project.read([write(tmp_path, BARE)]), installed(), builder.Options(cuda_archs=("1.0",))
         )
 
 
 def test_cuda_can_be_left_out(installed, tmp_path):
-    built = build.build(
-        project.read([write(tmp_path, BARE)]), installed(), build.Options(cuda=False)
+    built = builder.build(
+        project.read([write(tmp_path, BARE)]), installed(), builder.Options(cuda=False)
     )
     assert [one.file for one in built.invocations] == [str(tmp_path / "host.cc")]
 
@@ -160,12 +161,12 @@ def test_a_newer_cuda_12_is_provisioned_for_a_newer_gpu(host_has):
 @pytest.mark.slow
 @pytest.mark.parametrize("release", ["2.14.1", "2.18.1", "2.22.0"])
 def test_tensorflows_gpu_helpers_compile_through_the_overlay(installed, release):
-    built = build.build(project.read([kept(WITH_HELPERS, "clear.cu")]), installed(release))
+    built = builder.build(project.read([kept(WITH_HELPERS, "clear.cu")]), installed(release))
     assert real_verdicts(installed(release).python, [built.library]) == [True]
 
 
 def test_nvcc_compiles_the_abseil_that_every_header_of_tensorflow_includes(installed):
     code = """#include "absl/container/flat_hash_map.h"
 int Size(int n) { absl::flat_hash_map<int, int> m; m.insert_or_assign(n, 2); return m.size(); }"""
-    built = build.build(project.read([kept(code, "map.cu")]), installed())
+    built = builder.build(project.read([kept(code, "map.cu")]), installed())
     assert built.cuda.version.startswith("12.")

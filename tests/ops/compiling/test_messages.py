@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfsmith.ops import messages
+from tfsmith.ops.build import messages
 
 
 def is_own(file):

@@ -7,7 +7,9 @@ import pytest
 from op_sources import CLASSIC, add_amount, kept, portable, write
 
 from tfsmith.binaries import elf
-from tfsmith.ops import build, check, project
+from tfsmith.ops import project
+from tfsmith.ops.build import builder
+from tfsmith.ops.check import checker
 
 slow = pytest.mark.slow
 
@@ -42,7 +44,7 @@ def test_a_classic_op_builds_quietly_and_computes(op_build, installed, tmp_path)
 @slow
 @pytest.mark.parametrize("release", ["1.13.1", "1.15.5", "2.5.3", "2.14.1", "2.18.1"])
 def test_a_classic_op_builds_for_each_release(installed, release):
-    built = build.build(project.read([kept(CLASSIC)]), installed(release))
+    built = builder.build(project.read([kept(CLASSIC)]), installed(release))
     assert add_amount(installed(release).python, built.library) == [2, 3]
 
 
@@ -52,7 +54,7 @@ def test_a_classic_op_builds_for_each_release(installed, release):
 )
 def test_the_rest_of_tensorflow_is_linked_where_needed(installed, tmp_path, release, library):
     write(tmp_path, {"a.cc": 'extern "C" void* TF_NewGraph(); void* f() { return TF_NewGraph(); }'})
-    built = build.build(project.read([tmp_path]), installed(release))
+    built = builder.build(project.read([tmp_path]), installed(release))
     assert library in elf.read(built.library).needed
     assert op_sources.real_verdicts(installed(release).python, [built.library]) == [True]
 
@@ -144,17 +146,17 @@ def test_a_sanitized_op_names_the_line_of_a_bad_write(op_build, installed, tmp_p
 
 @slow
 def test_a_classic_op_runs_under_the_debug_and_sanitize_flags(installed):
-    options = build.Options(debug=True, sanitize=True)
-    built = build.build(project.read([kept(CLASSIC)]), installed(), options)
+    options = builder.Options(debug=True, sanitize=True)
+    built = builder.build(project.read([kept(CLASSIC)]), installed(), options)
     env = {**os.environ, "LD_PRELOAD": " ".join(built.preload), "ASAN_OPTIONS": "detect_leaks=0"}
     assert add_amount(installed().python, built.library, env=env) == [2, 3]
-    assert [one.id for one in check.check(built.library, installed())] == [
+    assert [one.id for one in checker.check(built.library, installed())] == [
         "sanitizer-not-preloaded"
     ]
 
 
 @slow
 def test_a_debug_build_describes_tensorflows_classes_to_a_debugger(installed):
-    built = build.build(project.read([kept(CLASSIC)]), installed(), build.Options(debug=True))
+    built = builder.build(project.read([kept(CLASSIC)]), installed(), builder.Options(debug=True))
     assert add_amount(installed().python, built.library) == [2, 3]
     assert b"\0params_\0" in built.library.read_bytes()  # a member of OpKernelContext

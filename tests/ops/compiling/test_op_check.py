@@ -2,7 +2,9 @@ import op_sources
 import pytest
 from op_sources import CLASSIC, kept, portable, real_verdicts, shared_library
 
-from tfsmith.ops import build, check, project
+from tfsmith.ops import project
+from tfsmith.ops.build import builder
+from tfsmith.ops.check import checker
 
 RELEASES = ["2.5.3", "2.14.1", "2.22.0"]
 TAKES_STRING = """#include <string>
@@ -13,7 +15,7 @@ void f(tensorflow::OpDefBuilder& builder) { builder.Input("x"); }"""
 @pytest.fixture(scope="module")
 def ours(installed):
     def built(code, release):
-        return build.build(project.read([kept(code)]), installed(release)).library
+        return builder.build(project.read([kept(code)]), installed(release)).library
 
     return {
         "2.14.1": built(CLASSIC, "2.14.1"),
@@ -30,13 +32,13 @@ def theirs():
 
 
 def first(library, installation):
-    return check.check(library, installation)[0]
+    return checker.check(library, installation)[0]
 
 
 @pytest.mark.parametrize("release", RELEASES)
 def test_every_verdict_is_the_real_loaders(installed, ours, theirs, release):
     libraries = [*ours.values(), *theirs]
-    predicted = {one: not check.check(one, installed(release)) for one in libraries}
+    predicted = {one: not checker.check(one, installed(release)) for one in libraries}
     assert predicted == dict(
         zip(libraries, real_verdicts(installed(release).python, libraries), strict=True)
     )
@@ -54,7 +56,7 @@ def test_another_release_is_named(installed, ours, theirs):
 
 
 def test_another_abseil_is_shown_beside_the_installed_one(installed, ours):
-    text = {one.id: one.render() for one in check.check(ours["2.14.1"], installed())}[
+    text = {one.id: one.render() for one in checker.check(ours["2.14.1"], installed())}[
         "abseil-mismatch"
     ]
     assert "absl::lts_20230125::Status" in text
@@ -104,7 +106,7 @@ def test_the_string_abi_is_shown_both_ways(installed, tmp_path, release, flag, b
 )
 def test_an_undefined_symbol_is_traced_to_its_cause(installed, tmp_path, code, cause):
     library = shared_library(tmp_path / "a.so", code, *installed().link_flags)
-    assert [one.id for one in check.check(library, installed())] == [cause]
+    assert [one.id for one in checker.check(library, installed())] == [cause]
 
 
 @pytest.mark.parametrize(
@@ -121,7 +123,7 @@ def test_what_a_newer_system_would_leave_in_a_binary_is_named(installed, tmp_pat
     code += 'extern "C" int getpid(); int number = getpid();'
     library = shared_library(tmp_path / "a.so", code)
     library.write_bytes(library.read_bytes().replace(old, new))
-    assert [one.id for one in check.check(library, installed())] == [cause]
+    assert [one.id for one in checker.check(library, installed())] == [cause]
 
 
 def test_the_command_exits_by_its_verdict(cli, installed, ours, tmp_path):
@@ -147,17 +149,17 @@ def test_the_command_exits_by_its_verdict(cli, installed, ours, tmp_path):
 
 def test_a_library_is_never_run(installed, tmp_path):
     code = f'#include <cstdio>\nauto file = fopen("{tmp_path}/ran", "w");'
-    assert check.check(shared_library(tmp_path / "a.so", code), installed()) == ()
+    assert checker.check(shared_library(tmp_path / "a.so", code), installed()) == ()
     assert not (tmp_path / "ran").exists()
 
 
 def test_one_that_loads_in_another_release_by_chance_draws_a_warning(installed, tmp_path):
-    built = build.build(
+    built = builder.build(
         project.read([op_sources.write(tmp_path, {"a.cc": "int a;"})]), installed("2.14.1")
     )
     assert (
-        check.check(built.library, installed())
-        == check.cautions(built.library, installed("2.14.1"))
+        checker.check(built.library, installed())
+        == checker.cautions(built.library, installed("2.14.1"))
         == ()
     )
-    assert [one.id for one in check.cautions(built.library, installed())] == ["loads-by-chance"]
+    assert [one.id for one in checker.cautions(built.library, installed())] == ["loads-by-chance"]

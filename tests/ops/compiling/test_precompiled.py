@@ -6,9 +6,10 @@ from op_sources import CLASSIC, add_amount, write
 
 from tfsmith import cache, disk
 from tfsmith.binaries import elf
-from tfsmith.ops import build, leading_includes, precompiled, project
+from tfsmith.ops import project
+from tfsmith.ops.build import builder, leading_includes, precompiled
+from tfsmith.ops.build.source_tree import SourceTree
 from tfsmith.ops.porting.headers import Headers
-from tfsmith.ops.source_tree import SourceTree
 
 OP, KERNEL = (f"tensorflow/core/framework/{name}.h" for name in ("op", "op_kernel"))
 INCLUDE = f'#include "{OP}"\n'
@@ -46,7 +47,9 @@ def test_many_sources_share_a_header_unless_it_would_change_their_meaning(instal
     guard = "TENSORFLOW_CORE_FRAMEWORK_REGISTRATION_REGISTRATION_H_"
     files["macro.cc"] = f"#define {guard}\n{light}#ifdef SHOULD_REGISTER_OP\nint wrong;\n#endif"
     files["clash.cc"] = f"int SHOULD_REGISTER_OP(int, int);\n{light}"
-    built = build.build(project.read([write(tmp_path, files)]), installed(), build.Options(jobs=1))
+    built = builder.build(
+        project.read([write(tmp_path, files)]), installed(), builder.Options(jobs=1)
+    )
     assert [elf.read(built.library).defines(name) for name in ("a", "wrong")] == [True, False]
     log = (built.library.parents[2] / "build.log").read_text()
     compiled = [line.split()[-1] for line in log.splitlines() if line.startswith("@@")]
@@ -73,8 +76,8 @@ def test_an_edit_uses_the_header_that_an_earlier_build_left(installed, empty_cac
 
     def built(number):
         write(tmp_path / "op", {"a.cc": code.format(number)})
-        options = build.Options(precompile=True, flags=("-Winvalid-pch", "-Werror"))
-        library = build.build(project.read([tmp_path / "op"]), installed(), options).library
+        options = builder.Options(precompile=True, flags=("-Winvalid-pch", "-Werror"))
+        library = builder.build(project.read([tmp_path / "op"]), installed(), options).library
         return precompiled.HEADER in next(library.parents[2].glob("work-*/build.ninja")).read_text()
 
     assert not built(1)
@@ -82,20 +85,20 @@ def test_an_edit_uses_the_header_that_an_earlier_build_left(installed, empty_cac
     assert built(2)
     (name,) = (name for kind, name, _ in cache.last_uses() if kind == precompiled.KIND)
     disk.remove_tree(cache.root() / precompiled.KIND / name)
-    assert build.build(
+    assert builder.build(
         project.read([tmp_path / "op"]),
         installed(),
-        build.Options(flags=("-Winvalid-pch", "-Werror")),
+        builder.Options(flags=("-Winvalid-pch", "-Werror")),
     ).cached
 
 
 @pytest.mark.slow
 def test_a_real_kernel_computes_its_new_code_after_an_edit(installed, empty_cache_later, tmp_path):
-    options = build.Options(precompile=True)
-    build.build(project.read([write(tmp_path / "op", {"a.cc": CLASSIC})]), installed(), options)
+    options = builder.Options(precompile=True)
+    builder.build(project.read([write(tmp_path / "op", {"a.cc": CLASSIC})]), installed(), options)
     wait_for_header()
     edited = write(tmp_path / "op", {"a.cc": CLASSIC.replace("+ 1;", "+ 5;")})
-    built = build.build(project.read([edited]), installed(), options)
+    built = builder.build(project.read([edited]), installed(), options)
     assert add_amount(installed().python, built.library) == [6, 7]
     assert "site-packages" not in "".join(built.messages)
     assert "unused variable" in built.messages[0]

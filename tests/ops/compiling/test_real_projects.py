@@ -4,7 +4,8 @@ import corpus
 import op_sources
 import pytest
 
-from tfsmith.ops import build, project
+from tfsmith.ops import project
+from tfsmith.ops.build import builder
 
 CHOLESKY = """
 import numpy as np
@@ -33,7 +34,7 @@ def test_banded_matrices_cholesky_agrees_with_numpy(installed, part, count):
     wheel = op_sources.wheel("banded-matrices==0.2.1", "--python-version", "3.11")
     found = project.read([wheel / "banded_matrices/cc" / part])
     assert len(found.sources) == count
-    built = build.build(found, installed())
+    built = builder.build(found, installed())
     ours, numpys = op_sources.answer(installed().python, CHOLESKY, built.library)
     assert ours == pytest.approx(numpys)
 
@@ -45,5 +46,5 @@ def test_banded_matrices_cholesky_agrees_with_numpy(installed, part, count):
     ids=["with a CUDA kernel", "with a resource"],
 )
 def test_the_ops_of_tensorflows_guide(installed, name, code, expected):
-    built = build.build(project.read([corpus.guide() / name]), installed("2.14.1"))
+    built = builder.build(project.read([corpus.guide() / name]), installed("2.14.1"))
     assert op_sources.answer(installed("2.14.1").python, code, built.library) == expected

@@ -9,7 +9,8 @@ import time
 import pytest
 from op_sources import portable, write
 
-from tfsmith.ops import build, project
+from tfsmith.ops import project
+from tfsmith.ops.build import builder
 from tfsmith.problems import TfsmithError
 
 VALUE = '#include "value.h"\nextern "C" int value() { return VALUE; }'
@@ -47,7 +48,7 @@ def value(folder, installed):
     """Builds the folder. Gives what its function returns, and whether the build was cached."""
 
     def run(**options):
-        built = build.build(project.read([folder]), installed(), build.Options(**options))
+        built = builder.build(project.read([folder]), installed(), builder.Options(**options))
         code = "import ctypes, sys; sys.exit(ctypes.CDLL(sys.argv[1]).value())"
         env = {**os.environ, "LD_LIBRARY_PATH": str(installed().package)}
         return subprocess.call([sys.executable, "-c", code, built.library], env=env), built.cached
@@ -146,14 +147,15 @@ def test_each_release_has_its_own_classic_build_and_all_share_a_portable_one(
 ):
     def cached(path):
         return [
-            build.build(project.read([path]), installed(one)).cached for one in ("2.22.0", "2.14.1")
+            builder.build(project.read([path]), installed(one)).cached
+            for one in ("2.22.0", "2.14.1")
         ]
 
     assert cached(folder) == [False, False]
     source = write(tmp_path, {"p.cc": portable()}) / "p.cc"
     assert cached(source) == [False, True]
     with pytest.raises(TfsmithError, match="portable-op-unsupported"):
-        build.build(project.read([source]), installed("1.15.5"))
+        builder.build(project.read([source]), installed("1.15.5"))
 
 
 def test_the_same_sources_give_the_same_bytes_anywhere(tmp_path, installed):
@@ -161,7 +163,7 @@ def test_the_same_sources_give_the_same_bytes_anywhere(tmp_path, installed):
     projects = [
         project.read([write(tmp_path / name, {"p.cc": code}) / "p.cc"]) for name in ("a", "b/c")
     ]
-    first, second = (build.build(one, installed()).library.read_bytes() for one in projects)
+    first, second = (builder.build(one, installed()).library.read_bytes() for one in projects)
     assert first == second
 
 
@@ -211,4 +213,4 @@ g++ -DVALUE=99 "$@"; touch {tmp_path}/ended"""
 )
 def test_op_names_are_those_that_the_compiler_saw(tmp_path, installed, code, ops):
     write(tmp_path, {"p.cc": f"#include <tfsmith/op.h>\n{code}"})
-    assert build.build(project.read([tmp_path]), installed()).ops == ops
+    assert builder.build(project.read([tmp_path]), installed()).ops == ops

@@ -6,7 +6,7 @@ import subprocess
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfsmith.ops import conditions, lexer
+from tfsmith.cxx import conditions, lexer
 
 HIDING = [
     '"a \\" hidden"',

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfsmith import cache, disk
+from tfsmith.ops.build.source_tree import Include
 from tfsmith.ops.porting import rewriting
 from tfsmith.ops.porting.patterns import Edit
 from tfsmith.ops.porting.porter import FilePort
-from tfsmith.ops.source_tree import Include
 
 # A rewritten expression can be a temporary where the old one was a reference. Returning that by
 # reference must stop the build.

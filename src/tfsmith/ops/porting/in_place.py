@@ -11,13 +11,13 @@ import msgspec
 
 from tfsmith import disk
 from tfsmith.installs import Installation
+from tfsmith.ops.build.source_tree import SourceTree
 from tfsmith.ops.porting import rewriting
 from tfsmith.ops.porting.headers import Headers
 from tfsmith.ops.porting.patterns import Edit
 from tfsmith.ops.porting.porter import FilePort, Porter
 from tfsmith.ops.porting.rewriting import Blocker
 from tfsmith.ops.project import Project
-from tfsmith.ops.source_tree import SourceTree
 from tfsmith.problems import TfsmithError
 
 _LINE_BREAK = re.compile(r"\r\n?|\n")

@@ -7,8 +7,8 @@ from functools import cache
 from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
-from tfsmith.ops import lexer
-from tfsmith.ops.lexer import Token
+from tfsmith.cxx import lexer
+from tfsmith.cxx.lexer import Token
 from tfsmith.releases import api_changes
 
 OBJECT = "$object"

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith.ops import conditions
+from tfsmith.cxx import conditions
+from tfsmith.ops.build.source_tree import Include, SourceFile, SourceTree
 from tfsmith.ops.porting import rewriting
 from tfsmith.ops.porting.headers import VERSION_HEADER, Headers
 from tfsmith.ops.porting.patterns import Edit
 from tfsmith.ops.porting.rewriting import Blocker, Regions, Rewrite
 from tfsmith.ops.porting.scopes import Code, Scope
-from tfsmith.ops.source_tree import Include, SourceFile, SourceTree
 from tfsmith.releases import api_changes
 
 TENSORFLOW = ("tensorflow/", "tsl/", "xla/", "third_party/eigen3/")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tfsmith.ops import messages
+from tfsmith.ops.build import messages
 from tfsmith.ops.porting.porter import FilePort
 from tfsmith.ops.porting.rewriting import Blocker
 from tfsmith.problems import Diagnosis, diagnose

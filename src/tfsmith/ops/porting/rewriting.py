@@ -6,11 +6,11 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith.ops import conditions
+from tfsmith.cxx import conditions
+from tfsmith.ops.build.source_tree import SourceFile
 from tfsmith.ops.porting import patterns
 from tfsmith.ops.porting.patterns import Edit, Pattern, Span
 from tfsmith.ops.porting.scopes import UNKNOWN, Code, Scope
-from tfsmith.ops.source_tree import SourceFile
 from tfsmith.releases.api_changes import ApiChange
 
 _VIEWS = ("StringPiece", "string_view", "std::string_view")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from tfsmith.ops import lexer
+from tfsmith.cxx import lexer
+from tfsmith.ops.build.source_tree import SourceFile
 from tfsmith.ops.porting import patterns
-from tfsmith.ops.source_tree import SourceFile
 
 NAMESPACES = ("tensorflow", "tsl")
 UNKNOWN = "?"

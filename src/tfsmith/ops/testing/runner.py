@@ -16,7 +16,7 @@ from tfsmith import process, progress
 from tfsmith.host import pythons as host_pythons
 from tfsmith.installs import Installation, search_path
 from tfsmith.ops import package
-from tfsmith.ops.build import Built, Options, build
+from tfsmith.ops.build.builder import Built, Options, build
 from tfsmith.ops.project import Project, require_distinct_ops
 from tfsmith.ops.testing import CHECKS, CHECKS_NAME
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose, quoted

@@ -13,7 +13,8 @@ from urllib.parse import unquote, urlsplit
 from tfsmith import models, templates
 from tfsmith.host import pythons
 from tfsmith.installs import Installation, records
-from tfsmith.models import op_libraries
+from tfsmith.models.check import verdict
+from tfsmith.models.libraries import op_libraries
 from tfsmith.ops import project
 from tfsmith.problems import TfsmithError
 from tfsmith.serving import configs, stores
@@ -155,7 +156,7 @@ def _op_packages(options: Options, install: Installation) -> list[str]:
         return []
     for folder in folders:
         models.require_saved_model(folder)
-    report = models.check(folders, install, options.ops, tags=options.runtime.tags)
+    report = verdict.check(folders, install, options.ops, tags=options.runtime.tags)
     if report.diagnoses:
         raise TfsmithError(*report.diagnoses)
     given = op_libraries.resolve(options.ops, install)

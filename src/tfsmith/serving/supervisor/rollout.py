@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tfsmith import models, progress
 from tfsmith.installs import Installation
+from tfsmith.models.check import verdict
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose
 from tfsmith.runtime.capi import Code
 from tfsmith.serving.options import Options, Source
@@ -166,7 +167,7 @@ class Rollout:
             for version in new:
                 self._prepare(version)
             paths, tags = [version.folder for version in present], self._options.runtime.tags
-            report = models.check(paths, self._install, self._options.ops, tags=tags)
+            report = verdict.check(paths, self._install, self._options.ops, tags=tags)
             # The runtime would load a model that lacks its variables, and fail each request.
             incomplete = [found for found in report.warnings if found.id == "model-incomplete"]
             if report.diagnoses or incomplete:

@@ -12,12 +12,13 @@ from tfsmith import disk
 from tfsmith.host import platforms
 from tfsmith.problems import TfsmithError, diagnose
 from tfsmith.releases import Range
-from tfsmith.source import origins, prepare, steps
+from tfsmith.source import prepare, steps
 from tfsmith.source.bundles import index
 from tfsmith.source.bundles.index import Index
-from tfsmith.source.origins import Origin
 from tfsmith.source.plan import Plan
 from tfsmith.source.request import BuildRequest, NetworkOptions
+from tfsmith.source.routes import origins
+from tfsmith.source.routes.origins import Origin
 from tfsmith.source.running import distdirs, stages
 from tfsmith.source.steps import CACHE, Stage, Step, Unpack
 from tfsmith.toolchain import downloads

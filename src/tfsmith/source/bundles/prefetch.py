@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from tfsmith import disk, progress
 from tfsmith.host import cpus
 from tfsmith.problems import TfsmithError
-from tfsmith.source import delivery, manifest, prepare, routes
+from tfsmith.source import prepare, routes
 from tfsmith.source.bundles import index, offline, parts
 from tfsmith.source.plan import Plan
 from tfsmith.source.request import BuildRequest, NetworkOptions
+from tfsmith.source.results import delivery, manifest
 from tfsmith.source.running import bazel_commands, stages
 from tfsmith.toolchain import bazel
 

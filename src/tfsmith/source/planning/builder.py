@@ -14,9 +14,10 @@ from tfsmith.host.pythons import Python
 from tfsmith.host.windows import VisualStudio
 from tfsmith.problems import Diagnosis
 from tfsmith.releases import Fact, Recipe
-from tfsmith.source import fetching, routes
+from tfsmith.source import routes
 from tfsmith.source.plan import Choice
 from tfsmith.source.request import BuildRequest
+from tfsmith.source.routes import fetching
 from tfsmith.source.steps import CACHE, Stage, Step, Variables
 
 FILES = Path(__file__).parent.parent / "files"

@@ -6,32 +6,26 @@ from tfsmith import cache, credentials, releases
 from tfsmith.problems import TfsmithError, diagnose
 from tfsmith.releases import BazelFlags, Recipe
 from tfsmith.source.cuts import Cut
-from tfsmith.source.origins import Origin
 from tfsmith.source.plan import Bazel, BuildPython, Needs, Plan
 from tfsmith.source.planning import (
-    bazel,
-    compiler,
-    cross,
-    cuda,
-    network,
     options,
     outlook,
     preflight,
     processor,
-    python,
     refusals,
-    remote,
     repairs,
     resources,
     targets,
-    windows,
     workspace,
 )
-from tfsmith.source.planning.bazel import BuildBazel
 from tfsmith.source.planning.builder import SHARED_ENTRY, Host, PlanBuilder
+from tfsmith.source.planning.sharing import network, remote
 from tfsmith.source.planning.targets import Target, Tools
+from tfsmith.source.planning.tools import bazel, compiler, cross, cuda, python, windows
+from tfsmith.source.planning.tools.bazel import BuildBazel
 from tfsmith.source.request import DEFAULT_NETWORK, BuildRequest
-from tfsmith.source.runtimes.needs import Selection
+from tfsmith.source.routes.origins import Origin
+from tfsmith.source.selective.needs import Selection
 from tfsmith.source.steps import FENCE, Download, Stage
 
 IDLE_SECONDS = 600

@@ -6,10 +6,10 @@ that what configure and Bazel write stays out of a checkout, while edits in it s
 
 from tfsmith import templates
 from tfsmith.releases import BazelFlags
-from tfsmith.source.origins import Origin
 from tfsmith.source.plan import BuildPython
-from tfsmith.source.planning.bazel import BuildBazel
 from tfsmith.source.planning.builder import PlanBuilder
+from tfsmith.source.planning.tools.bazel import BuildBazel
+from tfsmith.source.routes.origins import Origin
 from tfsmith.source.steps import PATH, Copy, Remove, Run, Shadow, Stage, Step, Variables, Write
 
 # WORK/bin, as seen from where actions run: WORK/out/execroot/NAME.

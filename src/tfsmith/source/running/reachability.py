@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from tfsmith.problems import Diagnosis, diagnose
 from tfsmith.source import routes
 from tfsmith.source.plan import Plan
-from tfsmith.source.route import Route
+from tfsmith.source.routes.upstream import Route
 from tfsmith.source.running import distdirs, stages
 from tfsmith.source.steps import Stage
 

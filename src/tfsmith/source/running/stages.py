@@ -14,7 +14,7 @@ from tfsmith.credentials import Login, join
 from tfsmith.problems import TfsmithError
 from tfsmith.source import routes, steps
 from tfsmith.source.plan import Plan
-from tfsmith.source.route import Route
+from tfsmith.source.routes.upstream import Route
 from tfsmith.source.running import actions, distdirs
 from tfsmith.source.steps import Stage, T
 from tfsmith.toolchain import bazel

@@ -8,9 +8,9 @@ from pathlib import Path, PurePosixPath
 
 from tfsmith import cache, disk, progress, templates
 from tfsmith.problems import diagnose
-from tfsmith.releases import runtimes
+from tfsmith.releases import selective
 from tfsmith.source import cuts, routes
-from tfsmith.source.route import MissingDependency
+from tfsmith.source.routes.upstream import MissingDependency
 from tfsmith.source.running import stages
 from tfsmith.source.running.bazel_commands import BazelRunner
 from tfsmith.source.testing import queries, targets
@@ -29,7 +29,7 @@ def buildable(bazel: BazelRunner, file: str, label: str) -> tuple[tuple[str, ...
     """
     plan = bazel.plan
     route = routes.of(plan.pinned)
-    facts = runtimes.session_runtime(plan.release, plan.platform.system)
+    facts = selective.session_runtime(plan.release, plan.platform.system)
     if route.bazel_downloads or not facts:
         return (), label
     with progress.step(f"Check that {label} can be built"):

@@ -18,7 +18,7 @@ from tfsmith.cli.options import (
 )
 from tfsmith.cli.output import print_diagnoses, print_json
 from tfsmith.ops.api import LITE, OpBuildResult, build_op
-from tfsmith.ops.options import Built
+from tfsmith.ops.build.options import Built
 from tfsmith.problems import printable
 
 NAMED_OPS = 5
@@ -111,7 +111,7 @@ def _print_library(built: Built, result: OpBuildResult) -> None:
 
 
 def _print_commands(result: OpBuildResult, as_json: bool) -> None:
-    from tfsmith.ops import ninja
+    from tfsmith.ops.build import ninja
 
     if as_json:
         print_json({"directory": result.directory, "commands": result.commands, "diagnoses": []})

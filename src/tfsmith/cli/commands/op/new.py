@@ -11,7 +11,7 @@ from tfsmith import releases
 from tfsmith.cli import values
 from tfsmith.cli.options import json_option
 from tfsmith.cli.output import print_json
-from tfsmith.ops import skeletons, targets
+from tfsmith.ops import installations, skeletons
 from tfsmith.problems import TfsmithError
 
 
@@ -33,7 +33,7 @@ def command(name: Path, kind: str, as_json: bool) -> None:
     """
     installation = None
     with suppress(TfsmithError):
-        installation = targets.inside(targets.active())
+        installation = installations.inside(installations.active())
     written = skeletons.write(name, kind, installation)
     if as_json:
         print_json({**msgspec.structs.asdict(written), "diagnoses": []})

@@ -8,7 +8,8 @@ import click
 from tfsmith.cli import values
 from tfsmith.cli.options import json_option, pythons_option, releases_option
 from tfsmith.cli.output import print_diagnoses, print_json, print_table
-from tfsmith.ops import project, targets
+from tfsmith.ops import installations as chosen
+from tfsmith.ops import project
 from tfsmith.ops.testing import runner
 from tfsmith.problems import printable
 
@@ -34,7 +35,7 @@ def command(
     named and the active environment has none, the project's `tf` setting names the releases.
     """
     ops = project.read_all([path])
-    installations = targets.named(pythons, releases) or targets.default(ops[0].tf)
+    installations = chosen.named(pythons, releases) or chosen.default(ops[0].tf)
     runs = [runner.run(ops, installation, selection) for installation in installations]
     diagnoses = list(dict.fromkeys(found for run in runs for found in run.diagnoses))
     if as_json:

@@ -14,7 +14,7 @@ from tfsmith.cli.options import (
     releases_option,
 )
 from tfsmith.cli.output import print_json
-from tfsmith.ops import targets
+from tfsmith.ops import installations
 
 
 @click.command("wheel")
@@ -45,8 +45,8 @@ def command(
         path=path,
         pythons=pythons,
         releases=releases,
-        cuda_archs=targets.split(*cuda_archs),
-        ambient=targets.active(),
+        cuda_archs=installations.split(*cuda_archs),
+        ambient=installations.active(),
     )
     folder = output or (path if path.is_dir() else path.parent) / "dist"
     made = distributions.wheel(request, folder.absolute(), force=force)

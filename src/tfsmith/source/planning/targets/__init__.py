@@ -1,7 +1,6 @@
 """One module for each kind of result. The planner asks a target, and never which one it is."""
 
 from tfsmith.releases import Recipe
-from tfsmith.source import kinds
 from tfsmith.source.planning.builder import Host
 from tfsmith.source.planning.targets.interface import Target, Tools
 from tfsmith.source.planning.targets.label import Label
@@ -9,8 +8,8 @@ from tfsmith.source.planning.targets.library import Library, LiteLibrary
 from tfsmith.source.planning.targets.own_lite import OwnLite
 from tfsmith.source.planning.targets.own_session import OwnSession
 from tfsmith.source.planning.targets.wheel import Wheel
-from tfsmith.source.request import BuildRequest
-from tfsmith.source.runtimes.needs import Selection
+from tfsmith.source.request import BuildRequest, kinds
+from tfsmith.source.selective.needs import Selection
 
 __all__ = ["Target", "Tools", "of"]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tfsmith.problems import Diagnosis
-from tfsmith.releases import Range, runtimes
+from tfsmith.releases import Range, selective
 from tfsmith.source import cuts
 from tfsmith.source.cuts import Cut
 from tfsmith.source.planning.builder import PlanBuilder
@@ -72,7 +72,7 @@ class LiteTarget(Target):
 
     def _undelegated(self) -> Iterator[Diagnosis]:
         selection = self.selection
-        known = runtimes.undelegated(self.recipe.release)
+        known = selective.undelegated(self.recipe.release)
         ops = [op for op in known if not selection or op in selection.kernels]
         if ops and not self.route.own_lite:
             effect = "transformers have these ops, which run on slower kernels here"

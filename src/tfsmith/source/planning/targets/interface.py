@@ -13,9 +13,9 @@ from tfsmith.source.cuts import Cut
 from tfsmith.source.plan import Bazel, BuildCompiler, BuildPython, Runtime
 from tfsmith.source.planning import nearest, processor
 from tfsmith.source.planning.builder import Host, PlanBuilder
-from tfsmith.source.planning.cuda import BuildCuda
+from tfsmith.source.planning.tools.cuda import BuildCuda
 from tfsmith.source.request import BuildRequest
-from tfsmith.source.runtimes.needs import Selection
+from tfsmith.source.selective.needs import Selection
 from tfsmith.source.steps import Stage, Step
 
 

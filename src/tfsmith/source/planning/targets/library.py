@@ -1,6 +1,6 @@
 """Upstream's own C, C++ and Lite libraries."""
 
-from tfsmith.releases import Fact, LibraryTarget, runtimes
+from tfsmith.releases import Fact, LibraryTarget, selective
 from tfsmith.source.planning.builder import PlanBuilder
 from tfsmith.source.planning.targets import programs
 from tfsmith.source.planning.targets.engines import LiteTarget, TensorFlowTarget
@@ -22,7 +22,7 @@ class UpstreamLibrary(Target):
 
     def _fact(self) -> Fact[LibraryTarget | None]:
         name = self.request.target
-        if self.cuts() and (cut := runtimes.cut_library(name, self.recipe.release)):
+        if self.cuts() and (cut := selective.cut_library(name, self.recipe.release)):
             return Fact(cut, "the tree's own BUILD files", inferred=False)
         fact: Fact[LibraryTarget | None] = getattr(self.recipe, name)
         return fact

@@ -12,8 +12,8 @@ from tfsmith import cache, disk, templates
 from tfsmith.ops import lite
 from tfsmith.ops.support import OWN_INCLUDE
 from tfsmith.source.planning.builder import PlanBuilder
-from tfsmith.source.runtimes import FILES, linked_ops
-from tfsmith.source.runtimes.linked_ops import OpSources
+from tfsmith.source.selective import FILES, linked_ops
+from tfsmith.source.selective.linked_ops import OpSources
 from tfsmith.source.steps import Copy, Remove, Write
 
 # Flags such as -fopenmp must reach the link too.

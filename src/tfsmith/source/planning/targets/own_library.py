@@ -12,8 +12,8 @@ from tfsmith.source.planning.builder import PlanBuilder
 from tfsmith.source.planning.targets import programs
 from tfsmith.source.planning.targets.interface import Target, Tools
 from tfsmith.source.request import BuildRequest
-from tfsmith.source.runtimes import FILES
-from tfsmith.source.runtimes.needs import Selection
+from tfsmith.source.selective import FILES
+from tfsmith.source.selective.needs import Selection
 from tfsmith.source.steps import Copy, Gather, Link, Remove, Stage, Step, Write
 
 REPOSITORY = "tfsmith_runtime"

@@ -1,14 +1,14 @@
 """TensorFlow Lite for some models, with custom ops, or with XNNPACK applied by default."""
 
-from tfsmith.releases import Recipe, runtimes
-from tfsmith.source import kinds, routes
+from tfsmith.releases import Recipe, selective
+from tfsmith.source import routes
 from tfsmith.source.planning.builder import PlanBuilder
 from tfsmith.source.planning.targets import programs
 from tfsmith.source.planning.targets.engines import LiteTarget
 from tfsmith.source.planning.targets.interface import Tools, Verification
 from tfsmith.source.planning.targets.own_library import OwnLibrary
-from tfsmith.source.request import BuildRequest
-from tfsmith.source.runtimes.needs import Selection
+from tfsmith.source.request import BuildRequest, kinds
+from tfsmith.source.selective.needs import Selection
 
 DELEGATE_HEADER = "tensorflow/lite/delegates/xnnpack/xnnpack_delegate.h"
 
@@ -26,10 +26,10 @@ class OwnLite(OwnLibrary, LiteTarget):
             return False
         extended = routes.of(request).own_lite and request.wants("xnnpack", default=True)
         needs_resolver = bool(selection or request.ops or extended)
-        return needs_resolver and bool(runtimes.lite_runtime(recipe.release, recipe.system))
+        return needs_resolver and bool(selective.lite_runtime(recipe.release, recipe.system))
 
-    def _runtime(self) -> runtimes.LiteRuntime:
-        runtime = runtimes.lite_runtime(self.recipe.release, self.recipe.system)
+    def _runtime(self) -> selective.LiteRuntime:
+        runtime = selective.lite_runtime(self.recipe.release, self.recipe.system)
         assert runtime
         return runtime
 

@@ -1,15 +1,14 @@
 """libtensorflow with the session C API, and only the kernels of some models."""
 
-from tfsmith.releases import Recipe, runtimes
-from tfsmith.source import kinds
+from tfsmith.releases import Recipe, selective
 from tfsmith.source.cuts import Cut
 from tfsmith.source.planning.builder import PlanBuilder
 from tfsmith.source.planning.targets import programs
 from tfsmith.source.planning.targets.engines import TensorFlowTarget
 from tfsmith.source.planning.targets.interface import Tools, Verification
 from tfsmith.source.planning.targets.own_library import OwnLibrary
-from tfsmith.source.request import BuildRequest
-from tfsmith.source.runtimes.needs import Selection
+from tfsmith.source.request import BuildRequest, kinds
+from tfsmith.source.selective.needs import Selection
 
 
 class OwnSession(OwnLibrary, TensorFlowTarget):
@@ -23,8 +22,8 @@ class OwnSession(OwnLibrary, TensorFlowTarget):
     def builds(cls, request: BuildRequest, recipe: Recipe, selection: Selection | None) -> bool:
         return request.kind is kinds.CLIB and selection is not None
 
-    def _runtime(self) -> runtimes.SessionRuntime:
-        runtime = runtimes.session_runtime(self.recipe.release, self.recipe.system)
+    def _runtime(self) -> selective.SessionRuntime:
+        runtime = selective.session_runtime(self.recipe.release, self.recipe.system)
         assert runtime
         return runtime
 

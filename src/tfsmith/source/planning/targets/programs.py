@@ -4,11 +4,12 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith.source import kinds, runtimes
+from tfsmith.source import selective
 from tfsmith.source.plan import BuildCompiler, Runtime
 from tfsmith.source.planning.builder import FILES, PlanBuilder
 from tfsmith.source.planning.targets.interface import Verification
-from tfsmith.source.runtimes.needs import Selection
+from tfsmith.source.request import kinds
+from tfsmith.source.selective.needs import Selection
 from tfsmith.source.steps import PATH, Remove, Run, Stage, Step, Write
 
 TITLE = "Verify the library"
@@ -95,7 +96,7 @@ def run_models(
     folder = f"{builder.work}/check"
     linking = link(program.runner, folder, product, program.libraries, compiler)
     runner = (*builder.emulator, f"{folder}/check")
-    written = (_write(folder, each, runtimes.FILES) for each in ("run.h", program.runner))
+    written = (_write(folder, each, selective.FILES) for each in ("run.h", program.runner))
     steps: list[Step] = [Remove(folder), *written, linking]
     for model in selection.models:
         argv = [*runner, model.path]

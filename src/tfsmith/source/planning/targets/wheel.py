@@ -5,9 +5,9 @@ import re
 from tfsmith.problems import diagnose
 from tfsmith.source.cuts import Cut
 from tfsmith.source.planning.builder import FILES, PlanBuilder
-from tfsmith.source.planning.python import interpreter
 from tfsmith.source.planning.targets.engines import TensorFlowTarget
 from tfsmith.source.planning.targets.interface import Tools, Verification
+from tfsmith.source.planning.tools.python import interpreter
 from tfsmith.source.steps import Environment, Gather, Remove, Run, Stage, Step, Variables, Write
 from tfsmith.toolchain import tensorflows
 from tfsmith.versions import Range

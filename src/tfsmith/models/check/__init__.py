@@ -1,0 +1,1 @@
+"""Decides whether a SavedModel or a frozen graph can run, and where."""

@@ -1,0 +1,1 @@
+"""Finds the op libraries that give a model its custom ops."""

@@ -1,0 +1,92 @@
+"""Turns `--ops` into libraries, building those that are given as sources."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from tfsmith import settings
+from tfsmith.cxx import sources
+from tfsmith.installs import Installation
+from tfsmith.models.libraries import search
+from tfsmith.ops import project
+from tfsmith.ops.package import wheel_files
+from tfsmith.problems import Diagnosis, TfsmithError, diagnose
+
+_NEWER_BY = 60  # seconds; files that were unpacked or copied together differ by less
+
+
+class GivenOps(msgspec.Struct, frozen=True):
+    """The libraries that were `named` or built, and those that were `found` in folders."""
+
+    named: list[Path] = []
+    found: list[Path] = []
+    warnings: list[Diagnosis] = []
+
+
+class OpPaths(msgspec.Struct, frozen=True):
+    """The paths of `--ops`, by what they are. Each group of `sources` is one project."""
+
+    libraries: list[Path] = []
+    wheels: list[Path] = []
+    folders: list[Path] = []
+    sources: list[list[Path]] = []
+
+
+def classify(paths: Sequence[Path]) -> OpPaths:
+    """Sort the paths of `--ops`. Raises TfsmithError for one that does not exist.
+
+    All loose source files make one library, since an op and its kernel are often apart. A project
+    is built by itself, and so is a folder that holds no library.
+    """
+    project.require_ops(paths)
+    result, loose = OpPaths(), []
+    for path in dict.fromkeys(given.absolute() for given in paths):
+        if path.is_dir() and not settings.find(path) and search.shared_libraries(path):
+            result.folders.append(path)
+        elif path.is_dir() or path.suffix.lower() == ".toml":
+            result.sources.append([path])
+        elif path.suffix.lower() in (*project.SUFFIXES, *sources.HEADER_SUFFIXES):
+            loose.append(path)
+        else:
+            (result.wheels if wheel_files.is_wheel(path) else result.libraries).append(path)
+    result.sources.extend([loose] if loose else [])
+    return result
+
+
+def resolve(paths: Sequence[Path], install: Installation) -> GivenOps:
+    """Return the libraries that the paths of `--ops` mean. Raises TfsmithError."""
+    given = classify(paths)
+    result = GivenOps(named=list(given.libraries))
+    for wheel in given.wheels:
+        unpacked = wheel_files.unpack(wheel, install)
+        result.named.extend(unpacked.libraries)
+        if not unpacked.libraries:  # tfsmith did not make it, so nothing lists its op libraries
+            result.found.extend(search.in_folder(unpacked.folder, install))
+    for folder in given.folders:
+        inside = search.in_folder(folder, install)
+        result.found.extend(inside)
+        if newer := _newer_sources(folder, inside):
+            result.warnings.append(diagnose("op-sources-not-built", newer, folder=folder))
+    for group in given.sources:
+        result.named.extend(_build(group, install))
+    return result
+
+
+def _build(paths: Sequence[Path], install: Installation) -> list[Path]:
+    from tfsmith.ops.build import builder
+
+    if install.standalone:
+        flags = shlex.join(word for path in paths for word in ("--ops", str(path)))
+        raise TfsmithError.of("ops-not-linked-in", release=install.version, flags=flags)
+    projects = project.read_all(paths)
+    built = [builder.build(one, install) for one in projects]
+    project.require_distinct_ops({p.name: b.ops for p, b in zip(projects, built, strict=True)})
+    return [one.library for one in built]
+
+
+def _newer_sources(folder: Path, libraries: Sequence[Path]) -> list[str]:
+    built = max((library.stat().st_mtime for library in libraries), default=0)
+    files = (file for file in folder.iterdir() if file.suffix.lower() in project.SUFFIXES)
+    return sorted(file.name for file in files if file.stat().st_mtime > built + _NEWER_BY)

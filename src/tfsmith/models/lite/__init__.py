@@ -1,0 +1,1 @@
+"""TensorFlow Lite models: converting them, and checking them against an interpreter."""

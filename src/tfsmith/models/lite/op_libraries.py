@@ -1,0 +1,29 @@
+"""Turns `--ops` into the libraries that give a TensorFlow Lite model its custom ops."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfsmith.models.libraries import op_libraries, search
+from tfsmith.ops import definitions, lite, project
+from tfsmith.problems import TfsmithError
+
+
+def resolve(paths: Sequence[Path]) -> tuple[dict[str, Path], dict[str, Path]]:
+    """Return the library of each op: first those for Lite, then those built for TensorFlow.
+
+    Sources are built for Lite. Raises TfsmithError for a wheel, or a library that is not portable.
+    """
+    given = op_libraries.classify(paths)
+    for file in (*given.wheels, *given.libraries):
+        if not search.is_portable(file):
+            raise TfsmithError.of("not-a-lite-op-library", path=file)
+    inside = (file for folder in given.folders for file in search.shared_libraries(folder))
+    projects = (one for group in given.sources for one in project.read_all(group))
+    built = (lite.build(one).library for one in projects)
+    for_lite: dict[str, Path] = {}
+    for_tensorflow: dict[str, Path] = {}
+    for library in (*given.libraries, *built, *filter(search.is_portable, inside)):
+        found = for_lite if search.mentions(library, [lite.MARK.encode()]) else for_tensorflow
+        for op in definitions.described(library):
+            found.setdefault(op.name, library)
+    return for_lite, for_tensorflow

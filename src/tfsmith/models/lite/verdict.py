@@ -1,0 +1,118 @@
+"""Decides whether a TensorFlow Lite model can run on a runtime, and says what it lacks."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfsmith.models.formats import tflite
+from tfsmith.models.formats.tflite import LiteModel, LiteOp
+from tfsmith.models.lite.interpreters import LiteRuntime
+from tfsmith.models.report import Model, ModelReport, Support, Targets
+from tfsmith.problems import Diagnosis, diagnose
+
+_FLEX = "Flex"
+_SHOWN = 8
+_FLEX_RELEASE = "2.14.1"  # a release whose wheel is tested to have the Flex delegate
+_NEEDS_SAVED_MODEL = Support(False, "needs the SavedModel that this file was converted from")
+
+
+def check(file: Path, model: LiteModel, runtime: LiteRuntime, ops: Sequence[Path]) -> ModelReport:
+    """Return what a model needs of a runtime. Raises TfsmithError if `ops` cannot be used."""
+    supplied: dict[str, Path] = {}
+    convertible: dict[str, Path] = {}
+    if ops:
+        from tfsmith.models.lite import op_libraries
+
+        supplied, convertible = op_libraries.resolve(ops)
+    custom = {op.name for op in model.ops if op.custom} - set(runtime.custom_ops)
+    flex = {name for name in custom if name.startswith(_FLEX)}
+    libraries = {name: supplied[name] for name in sorted(custom) if name in supplied}
+    lacking_custom = sorted(custom - flex - set(libraries))
+    lacking_flex = sorted(flex - set(libraries) - _flex_ops(runtime, flex))
+    lacking_versions = [op for op in model.ops if not op.custom and not _has(runtime, op)]
+
+    diagnoses = [_custom_op(name, file, runtime, convertible.get(name)) for name in lacking_custom]
+    if lacking_flex:
+        diagnoses.append(_flex(lacking_flex, runtime))
+    if lacking_versions:
+        diagnoses.append(_versions(lacking_versions, file, model, runtime))
+    missing = (*lacking_custom, *lacking_flex, *map(str, lacking_versions))
+    lite = Support(False, f"lacks {', '.join(missing[:_SHOWN])}") if missing else Support(True)
+    names = tuple(sorted({op.name for op in model.ops}))
+    return ModelReport(
+        tensorflow=runtime.version,
+        runtime=runtime.name,
+        models=(Model(file, "tflite", (), None, model.signatures, names),),
+        custom_ops=libraries,
+        libraries=tuple(dict.fromkeys(libraries.values())),
+        missing_ops=missing,
+        runs_on=Targets(_NEEDS_SAVED_MODEL, _NEEDS_SAVED_MODEL, _NEEDS_SAVED_MODEL, lite),
+        diagnoses=tuple(diagnoses),
+    )
+
+
+def _known_versions(runtime: LiteRuntime, op: LiteOp) -> list[int]:
+    if runtime.kernels is not None and op.name not in runtime.kernels:
+        return []
+    code = tflite.builtin_code(op)
+    return runtime.versions[code] if 0 <= code < len(runtime.versions) else []
+
+
+def _has(runtime: LiteRuntime, op: LiteOp) -> bool:
+    return op.version in _known_versions(runtime, op)
+
+
+def _flex_ops(runtime: LiteRuntime, wanted: set[str]) -> set[str]:
+    if not (runtime.flex and wanted):
+        return set()
+    from tfsmith.runtime import messages, probe
+
+    defined = messages.message("tensorflow.OpList").FromString(probe.runtime(runtime.flex).ops)
+    return {_FLEX + op.name for op in defined.op}
+
+
+def _custom_op(name: str, file: Path, runtime: LiteRuntime, library: Path | None) -> Diagnosis:
+    evidence = [f"missing  {name}, a custom op"]
+    if library:
+        evidence.append(f"{library} has this op, but it was built for TensorFlow and not for Lite")
+    fix = "build its source with `tfsmith op build --for-lite`, and give the result to --ops"
+    if runtime.library:
+        fix += f"\nor link it in: {_build_command(file, runtime)} --ops SOURCE"
+    return diagnose("lite-op-unresolved", evidence, fix)
+
+
+def _flex(names: Sequence[str], runtime: LiteRuntime) -> Diagnosis:
+    evidence = [f"missing  {name}, a Flex op, which needs TensorFlow's kernel" for name in names]
+    if runtime.flex:
+        fix = "TensorFlow lacks these ops too; convert the model with allow_custom_ops instead"
+    else:
+        fix = (
+            "convert the model without SELECT_TF_OPS; or use a runtime with the Flex delegate, "
+            f"such as tf.lite.Interpreter of TensorFlow {_FLEX_RELEASE}, or "
+            "tensorflow-lite-select-tf-ops on Android"
+        )
+    return diagnose("lite-op-unresolved", evidence[:_SHOWN], fix)
+
+
+def _versions(
+    ops: Sequence[LiteOp], file: Path, model: LiteModel, runtime: LiteRuntime
+) -> Diagnosis:
+    evidence = []
+    for op in ops[:_SHOWN]:
+        known = _known_versions(runtime, op)
+        has = f"versions {known[0]} to {known[-1]}" if known else "no version of it"
+        evidence.append(f"missing  {op}; the runtime has {has}")
+    if model.oldest_runtime:
+        evidence.append(f"the model says that it needs TensorFlow Lite {model.oldest_runtime}")
+    fix = None
+    if runtime.kernels is not None and any(op.name not in runtime.kernels for op in ops):
+        fix = (
+            f"the library was built for other models; add this one: {_build_command(file, runtime)}"
+        )
+    return diagnose(
+        "lite-op-version-missing", evidence, fix, runtime=runtime.name, release=runtime.version
+    )
+
+
+def _build_command(file: Path, runtime: LiteRuntime) -> str:
+    return f"tfsmith build {runtime.version} --target lite --for {shlex.quote(str(file))}"

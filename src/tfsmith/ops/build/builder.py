@@ -1,0 +1,187 @@
+"""Builds an op library, or finds that it is already built."""
+
+import os
+import platform
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from tfsmith import cache, disk
+from tfsmith.installs import Installation
+from tfsmith.ops import support
+from tfsmith.ops.build import fingerprint
+from tfsmith.ops.build.fingerprint import Fingerprint, Result
+from tfsmith.ops.build.options import Built, OpBuildRequest, Options
+from tfsmith.ops.project import Project, is_cuda
+from tfsmith.problems import TfsmithError
+
+__all__ = ["Built", "Options", "build", "deliver", "peek", "resolve"]
+
+KIND = "ops"
+FORMAT = 3
+PEEK_SECONDS = 3600
+_UNUSABLE = re.compile("[\\0\\r\\n\\ud800-\\udfff]")
+# What compilers and linkers read from the environment, beyond the flags.
+_VARIABLES = (
+    *("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH", "LIBRARY_PATH", "LD_RUN_PATH"),
+    *("COMPILER_PATH", "GCC_EXEC_PREFIX", "SOURCE_DATE_EPOCH", "SDKROOT", "DEVELOPER_DIR"),
+    *("MACOSX_DEPLOYMENT_TARGET", "INCLUDE", "LIB", "CL", "_CL_"),
+    *("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "CUDACXX"),
+)
+
+
+def build(project: Project, installation: Installation, options: Options | None = None) -> Built:
+    """Return the project's library, compiling only what has changed.
+
+    Without `options.output` it stays in the cache, at a path that only these bytes ever have.
+    Raises TfsmithError if it does not compile, or would not load; an earlier output is then kept.
+    """
+    request = resolve(project, installation, options or Options())
+    messages: tuple[str, ...] = ()
+    with cache.workspace(KIND, _name(request)) as folder:
+        os.utime(folder)
+        record = fingerprint.read(folder)
+        result = earlier = _current(request, folder, record)
+        if not (result and _place(installation) in result.checked):
+            from tfsmith.ops.build import compiling
+
+            result, messages = compiling.update(request, folder, record, earlier)
+            result.checked.append(_place(installation))
+            record.result = result
+            record.save(folder)
+    built = _built(request, result, folder / result.library, result is earlier, messages)
+    return deliver(built, output) if (output := request.options.output) else built
+
+
+def deliver(built: Built, output: Path) -> Built:
+    """Copy a library out of the cache, and return the result with its new path.
+
+    The copy is renamed into place, so a process that has loaded the old file is not harmed.
+    """
+    if not (output.is_file() and disk.digest(output) == disk.digest(built.library)):
+        with disk.replacing(output) as draft:
+            shutil.copy(built.library, draft)
+    return msgspec.structs.replace(built, library=output)
+
+
+def peek(project: Project, installation: Installation, options: Options) -> Built | None:
+    """Return what `build` gave within the last hour, if that still holds.
+
+    It takes no lock, which saves a quarter of a cached `load`. So the library is safe from pruning
+    only once it is loaded, and the hour keeps the entry's time of last use nearly true.
+    """
+    request = resolve(project, installation, options)
+    folder = cache.root() / KIND / _name(request)
+    with suppress(OSError):
+        if time.time() - folder.stat().st_mtime < PEEK_SECONDS:
+            result = _current(request, folder, fingerprint.read(folder))
+            if result and _place(installation) in result.checked:
+                return _built(request, result, folder / result.library, True, ())
+    return None
+
+
+def resolve(project: Project, installation: Installation, options: Options) -> OpBuildRequest:
+    """Return the request with the environment's flags in it.
+
+    Raises TfsmithError if the installation cannot take that kind of op.
+    """
+    replace = msgspec.structs.replace
+    if not options.cuda or installation.system == "macos":
+        project = replace(
+            project, sources=tuple(one for one in project.sources if not is_cuda(one))
+        )
+        if not project.sources:
+            raise TfsmithError.of("no-op-sources", where=f"{project.root}, without its CUDA files,")
+    portable = project.portable
+    if refusal := support.refusal(installation, portable=portable):
+        raise TfsmithError(refusal)
+    if not options.compiler and os.environ.keys() & {
+        "CXX",
+        "CPPFLAGS",
+        "CXXFLAGS",
+        "LDFLAGS",
+        "NVCCFLAGS",
+    }:
+        from tfsmith.toolchain.cxx import words
+
+        project = replace(project, cuda_flags=(*project.cuda_flags, *words("NVCCFLAGS")))
+        options = replace(
+            options,
+            compiler=words("CXX"),
+            flags=(*words("CPPFLAGS"), *words("CXXFLAGS"), *options.flags),
+            link_flags=(*words("LDFLAGS"), *options.link_flags),
+        )
+    if any(map(is_cuda, project.sources)):
+        from tfsmith.toolchain import nvcc
+
+        options = replace(options, cuda_archs=nvcc.architectures(options.cuda_archs))
+    texts = msgspec.to_builtins((project, options, installation.package), enc_hook=os.fspath)
+    if bad := next(filter(_UNUSABLE.search, _strings(texts)), None):
+        raise TfsmithError.of("unusable-text-in-command", text=ascii(bad))
+    return OpBuildRequest(project, installation, options, portable)
+
+
+def _current(request: OpBuildRequest, folder: Path, record: Fingerprint) -> Result | None:
+    record.forget_changes()
+    result, sources = record.result, list(map(str, request.project.sources))
+    whole = result and result.sources == sources and fingerprint.is_whole(folder / result.library)
+    return result if whole else None
+
+
+def _place(installation: Installation) -> str:
+    return cache.key(installation.package, installation.python, installation.version)
+
+
+def _built(
+    request: OpBuildRequest, result: Result, library: Path, cached: bool, messages: tuple[str, ...]
+) -> Built:
+    return Built(
+        library=library,
+        cached=cached,
+        portable=request.portable,
+        ops=result.ops,
+        warnings=result.warnings,
+        messages=messages,
+        preload=result.preload,
+        invocations=result.invocations,
+        ported=result.ported,
+        cuda=result.cuda,
+    )
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _strings(inner)
+
+
+def _name(request: OpBuildRequest) -> str:
+    """Return a name for everything that shapes the commands, but not for the files they read."""
+    replace = msgspec.structs.replace
+    project, installation, options, portable = msgspec.structs.astuple(request)
+    programs = [word for word in options.compiler if word[:1] != "-"] or ["c++", "cl"]
+    toolkits = None
+    if any(map(is_cuda, project.sources)):
+        from tfsmith.host import gpus
+
+        toolkits = gpus.cuda_toolkits()
+    key = cache.key(
+        FORMAT,
+        replace(project, sources=(), tf=()),
+        replace(options, output=None, jobs=None, precompile=False),
+        installation.system if portable else replace(installation, python=None),
+        [os.path.realpath(found) for found in map(shutil.which, programs) if found],
+        [os.environ.get(name) for name in _VARIABLES],
+        toolkits,
+        # A home folder, and the cache in it, can be shared by unlike machines.
+        platform.machine(),
+        any("native" in flag for flag in (*project.flags, *options.flags)) and platform.node(),
+    )
+    return f"{project.name[:40]}-{key}"

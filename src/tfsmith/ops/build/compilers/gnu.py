@@ -1,0 +1,155 @@
+"""gcc and clang, on Linux and macOS."""
+
+import os
+import platform
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from tfsmith.cxx.sources import is_checkout
+from tfsmith.ops import flags
+from tfsmith.ops.build.compilers.interface import CompileSettings, HeaderReport
+from tfsmith.ops.support import STAMP
+from tfsmith.toolchain.cxx import Cxx
+from tfsmith.versions import version_key
+
+# vptr needs type data that TensorFlow hides, and with the null checks gcc rejects Abseil's headers.
+_UNCHECKED = "vptr,null,nonnull-attribute,returns-nonnull-attribute"
+_SANITIZERS = ("-fsanitize=address,undefined", f"-fno-sanitize={_UNCHECKED}")
+# Flags such as -fopenmp, -flto and --coverage must reach the link too.
+_ALSO_LINKS = re.compile(r"-f|-m(?!llvm)|-stdlib=|--sysroot=|--coverage|--gcc-toolchain=|-pg")
+_FIRST_WITH_PREFIX_MAP = {"gcc": 8, "clang": 10, "xcode": 12}
+
+
+class Gnu(msgspec.Struct, frozen=True):
+    """A HostCompiler that takes gcc's flags."""
+
+    cxx: Cxx
+    settings: CompileSettings
+    header_report: HeaderReport = "gcc"
+    object_suffix: str = ".o"
+
+    @property
+    def build_only_flags(self) -> Sequence[str]:
+        # gcc's garbage collector takes a twentieth of a compile, unless it is put off.
+        return ["-pipe", "--param=ggc-min-heapsize=900000"] * self._is_gcc
+
+    @property
+    def precompiled_suffix(self) -> str | None:
+        return ".gch" if self._is_gcc else ".pch"
+
+    def compile(self, source: Path, output: Path) -> list[str]:
+        return [*self._command(source), "-c", str(source), "-o", str(output)]
+
+    def preprocess(self, source: Path) -> list[str]:
+        return [*self._command(source), "-E", str(source)]
+
+    def search_beside(self, folder: Path) -> list[str]:
+        return [f"-iquote{folder}"]
+
+    def code_flags(self) -> list[str]:
+        return [*self._code(), *self._hide(self.settings.project.root), *self._hide_system()]
+
+    def include_flags(self) -> list[str]:
+        return [
+            f"-idirafter{folder}" if is_checkout(folder) else f"-I{folder}"
+            for folder in self.settings.project.includes
+        ]
+
+    def header_command(self) -> list[str]:
+        return [*self.cxx.argv, *self._flags()]
+
+    def link(self, objects: Sequence[Path], library: Path, runtime: Path | None) -> list[str]:
+        settings, names = self.settings, self.settings.libraries
+        argv = [*self.cxx.argv, "-shared", "-pthread"]
+        argv += [*filter(_ALSO_LINKS.match, settings.user_flags), *self._sanitizers()]
+        argv += [*map(str, objects), "-o", str(library)]
+        argv += [f"-L{folder}" for folder in settings.library_dirs]
+        argv += [name if os.path.isabs(name) else f"-l{name}" for name in names]
+        if settings.options.rpath:
+            shared = [name for name in names if os.path.isabs(name) and not name.endswith(".a")]
+            homes = [*settings.project.library_dirs, *(Path(name).parent for name in shared)]
+            for folder in dict.fromkeys(homes):
+                argv += ["-Xlinker", "-rpath", "-Xlinker", str(folder)]
+        if not settings.portable:
+            argv += flags.link_flags(settings.installation)
+        linux = settings.installation.system == "linux"
+        system = self._linux(library, runtime) if linux else self._macos(library)
+        return [*argv, *system, *settings.user_link_flags]
+
+    def sanitizer_libraries(self) -> list[str]:
+        # AddressSanitizer must come first in a process, and libstdc++ with it, or a throw aborts.
+        asan = "libasan.so" if self._is_gcc else f"libclang_rt.asan-{platform.machine()}.so"
+        return [asan, "libstdc++.so"] if self.settings.installation.system == "linux" else []
+
+    @property
+    def _is_gcc(self) -> bool:
+        return self.cxx.family == "gcc"
+
+    def _command(self, source: Path) -> list[str]:
+        words = [*self.include_flags(), *self._hide(self.settings.project.root), *self._flags()]
+        if source.suffix == ".c":
+            words = [word for word in words if not re.match(r"--?std=(c|gnu)\+\+", word)]
+            words += ["-x", "c"]
+        elif not source.suffix.islower():
+            words += ["-x", "c++"]
+        return [*self.cxx.argv, *words]
+
+    def _flags(self) -> list[str]:
+        settings = self.settings
+        words = [*self._hide_system(), f"-std=c++{settings.standard}", *self._optimization()]
+        words += [*self._code(), "-Wall", "-Wno-sign-compare"]
+        words += flags.system_includes(settings.system_includes)
+        return [*words, *settings.macros, *settings.user_flags]
+
+    def _optimization(self) -> list[str]:
+        if not self.settings.debuggable:
+            return ["-O2"]
+        level = self._for_debugger() if self.settings.options.debug else ["-O1"]
+        return [*level, "-g", "-fno-omit-frame-pointer", *self._sanitizers()]
+
+    def _sanitizers(self) -> tuple[str, ...]:
+        return _SANITIZERS * self.settings.options.sanitize
+
+    def _for_debugger(self) -> list[str]:
+        # Before C++17, unoptimized code can need a constant that no library defines.
+        level = "-O0" if self.settings.standard >= 17 else "-Og"
+        # Compilers leave a class's members to the library with its vtable, and a wheel is stripped.
+        return [level, "-femit-class-debug-always" if self._is_gcc else "-fstandalone-debug"]
+
+    def _code(self) -> list[str]:
+        portable, installation = self.settings.portable, self.settings.installation
+        words = ["-fPIC", "-pthread", *["-fvisibility=hidden"] * portable]
+        # gcc would share each inline function's statics with every library in the process. Only
+        # the wheels that gcc built rely on that, to tell types apart.
+        if self._is_gcc and (portable or installation.release >= (2, 13)):
+            words += ["-fno-gnu-unique"] * (installation.system == "linux")
+        return words
+
+    def _hide_system(self) -> list[str]:
+        return [flag for folder in self.settings.system_includes for flag in self._hide(folder)]
+
+    def _hide(self, folder: Path) -> list[str]:
+        """Keep a path of this machine out of the binary, unless a debugger needs it."""
+        first = _FIRST_WITH_PREFIX_MAP[self.cxx.family]
+        if self.settings.debuggable or version_key(self.cxx.version) < (first,):
+            return []
+        return [f"-ffile-prefix-map={folder}{os.sep}="]
+
+    def _linux(self, library: Path, runtime: Path | None) -> list[str]:
+        settings = self.settings
+        words = [f"-L{runtime.parent}", f"-l:{runtime.name}"] if runtime else []
+        words += [f"-fuse-ld={self.cxx.linker}"] if self.cxx.linker else []
+        version = re.sub(r"\W", "_", settings.installation.version)
+        stamp = STAMP + ("portable" if settings.portable else version)
+        # Without a soname, gold writes the output's whole path into it.
+        marks = f"-Wl,-soname,{library.name},--defsym={stamp}=1"
+        return [*words, "-ldl", *["-lrt"] * bool(settings.toolkit), marks]
+
+    def _macos(self, library: Path) -> list[str]:
+        # Mach-O binds each symbol to a library now, so the rest of the runtime is linked if used.
+        cc = self.settings.installation.cc
+        rest = [str(cc), "-Wl,-dead_strip_dylibs"] if cc else ["-undefined", "dynamic_lookup"]
+        return [f"-Wl,-install_name,@rpath/{library.name}", *rest * (not self.settings.portable)]

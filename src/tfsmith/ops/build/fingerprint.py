@@ -1,0 +1,125 @@
+"""What a build folder was made from, so that nothing stale is ever used.
+
+ninja compares dates, so it misses a file that is replaced with an older one. The fingerprint holds
+a digest of each of the project's own files, and the date, size and inode of the other files.
+"""
+
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from tfsmith import disk
+from tfsmith.ops.build.options import CudaTools, Invocation
+from tfsmith.problems import Diagnosis
+
+FILE = "fingerprint.json"
+LINK = "link"
+_UNKNOWN = ""
+
+
+class Result(msgspec.Struct):
+    """The last good library, and the installations that it has passed the check in."""
+
+    library: str
+    sources: list[str]
+    ops: tuple[str, ...]
+    warnings: tuple[Diagnosis, ...]
+    preload: tuple[str, ...]
+    invocations: tuple[Invocation, ...]
+    ported: tuple[str, ...]
+    cuda: CudaTools | None
+    checked: list[str]
+
+
+class Fingerprint(msgspec.Struct):
+    """`uses` lists the project's files behind each source's object, and behind the link.
+
+    `work` is the subfolder with the objects. It is unset on disk while a build runs, so that after
+    a kill the next build takes another, out of reach of any compiler that outlived its parent.
+    `runtime` is a further library of TensorFlow's to link, and `provisioned` says that the host's
+    compiler made a library that could not load.
+    """
+
+    work: str | None = None
+    outside: dict[str, str] = {}
+    own: dict[str, tuple[str, str]] = {}
+    uses: dict[str, list[str]] = {}
+    ops: dict[str, list[str]] = {}
+    ported: dict[str, list[str]] = {}
+    runtime: str | None = None
+    provisioned: bool = False
+    result: Result | None = None
+
+    def forget_changes(self) -> None:
+        """Drop whatever was made from a file that has since changed."""
+        if any(_identity(file) != known for file, known in self.outside.items()):
+            self.outside, self.own, self.uses, self.runtime, self.result = {}, {}, {}, None, None
+        changed = {file for file, known in self.own.items() if not _same(file, *known)}
+        if changed:
+            self.uses = {
+                made: files for made, files in self.uses.items() if changed.isdisjoint(files)
+            }
+            self.own = {file: known for file, known in self.own.items() if file not in changed}
+            self.result = None
+
+    def enter(self, made: str, own: Iterable[str], outside: Iterable[str], started: int) -> None:
+        """Record the inputs of one object, or of the link, which began at the time `started`."""
+        self.uses[made] = list(own)
+        for file in self.uses[made]:
+            if file not in self.own:
+                self.own[file] = _content(file, started)
+        self.outside.update(
+            {file: _identity(file) or "gone" for file in outside if file not in self.outside}
+        )
+
+    def save(self, folder: Path) -> None:
+        """Write it whole, or not at all."""
+        disk.write(folder / FILE, msgspec.json.encode(self))
+
+
+def read(folder: Path) -> Fingerprint:
+    """Return a folder's fingerprint; an empty one if it has none that can be read."""
+    try:
+        return msgspec.json.decode((folder / FILE).read_bytes(), type=Fingerprint)
+    except (FileNotFoundError, msgspec.MsgspecError):
+        return Fingerprint()
+
+
+def library_folder(library: Path) -> str:
+    """Return the name of the folder in which the cache keeps a library with this content."""
+    return disk.digest(library)[:16]
+
+
+def is_whole(library: Path) -> bool:
+    """Return whether a library in the cache still has the content that it was stored with."""
+    return library.is_file() and library_folder(library) == library.parent.name
+
+
+def _identity(file: str) -> str | None:
+    # Not the time of change: that moves whenever uv links the file into another environment.
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    return f"{status.st_mtime_ns} {status.st_size} {status.st_ino}"
+
+
+def _content(file: str, started: int) -> tuple[str, str]:
+    try:
+        digest, status = disk.digest(Path(file)), os.stat(file)
+    except OSError:
+        return _UNKNOWN, _UNKNOWN
+    touched = max(status.st_ctime_ns, status.st_mtime_ns if os.name == "nt" else 0)
+    if started <= touched <= time.time_ns():  # saved while the compiler ran
+        return _UNKNOWN, _UNKNOWN
+    return str(status.st_size), digest
+
+
+def _same(file: str, size: str, digest: str) -> bool:
+    try:
+        return str(os.stat(file).st_size) == size and disk.digest(Path(file)) == digest
+    except OSError:
+        return False

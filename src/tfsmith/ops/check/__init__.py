@@ -1,0 +1,1 @@
+"""Says whether an op library will load, and if not, why."""

@@ -1,0 +1,78 @@
+"""Which releases can be built for a few models or for Arm, and what that takes."""
+
+from typing import TypeVar
+
+import msgspec
+
+from tfsmith.releases import table
+from tfsmith.releases.facts import LibraryTarget, Release
+from tfsmith.systems import System
+
+T = TypeVar("T")
+
+
+class LiteRuntime(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """TensorFlow Lite's C library with a resolver of ours. selective.toml describes the fields."""
+
+    stock: str
+    registry: str
+    kernels: str
+    small: tuple[str, ...]
+    deps: tuple[str, ...]
+
+
+class SessionRuntime(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """libtensorflow with only the session C API. selective.toml describes the fields."""
+
+    sources: tuple[str, ...]
+    deps: tuple[str, ...]
+    test_deps: tuple[str, ...]
+    headers: tuple[str, ...]
+    separable: tuple[str, ...]
+    elsewhere: dict[str, tuple[str, ...]]
+
+
+class CrossBuild(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The cross compiler from conda-forge, its C library, and what the tree needs with it."""
+
+    gcc: str
+    glibc: str
+    flags: tuple[str, ...]
+
+
+def lite_runtime(release: Release, system: System) -> LiteRuntime | None:
+    """Return how `--target lite --for` is built, or None if this release cannot be."""
+    return _row("lite", release, system, LiteRuntime)
+
+
+def session_runtime(release: Release, system: System) -> SessionRuntime | None:
+    """Return how `--target clib --for` is built, or None if this release cannot be."""
+    return _row("clib", release, system, SessionRuntime)
+
+
+def cut_library(target: str, release: Release) -> LibraryTarget | None:
+    """Return how a whole library is built without LLVM, where that differs from upstream's way."""
+    name = f"cut_{target}"
+    return _row(name, release, "linux", LibraryTarget) if name in table.load("selective") else None
+
+
+def cross_build(release: Release, system: System) -> CrossBuild | None:
+    """Return how lite is compiled for Arm on `system`, or None if this release cannot be."""
+    return _row("cross", release, system, CrossBuild)
+
+
+def undelegated(release: Release) -> tuple[str, ...]:
+    """Return what LiteRT's XNNPACK delegate runs and this release's does not, as far as known."""
+    rows = table.rows(table.load("selective")["undelegated"], release.version)
+    return tuple(name for row in rows for name in row)
+
+
+def spans(name: str) -> str:
+    """Return, in words, the systems and releases that the table `name` covers."""
+    keys = (key.split() for key in table.load("selective")[name])
+    return ", ".join(f"{span.replace('-', ' to ')} on {system.title()}" for system, span in keys)
+
+
+def _row(name: str, release: Release, system: System, shape: type[T]) -> T | None:
+    rows = table.rows(table.load("selective")[name], release.version, system)
+    return msgspec.convert(rows[-1], shape) if rows else None

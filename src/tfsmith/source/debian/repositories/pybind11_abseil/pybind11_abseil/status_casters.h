@@ -1,3 +1,0 @@
-#pragma once
-
-#include "pybind11/stl.h"

@@ -1,0 +1,1 @@
+"""Points Bazel at caches, mirrors and remote workers."""

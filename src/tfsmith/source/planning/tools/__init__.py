@@ -1,0 +1,1 @@
+"""Chooses the tools of a build, and tells configure and Bazel of them."""

@@ -1,0 +1,1 @@
+"""What becomes of a finished build: its delivery, its manifest and `--develop`."""

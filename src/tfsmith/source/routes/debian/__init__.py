@@ -1,0 +1,103 @@
+"""`--from debian`: the same pipeline, fed from Debian, conda-forge and PyPI."""
+
+from msgspec.structs import replace
+
+from tfsmith import credentials
+from tfsmith.credentials import Login
+from tfsmith.host import platforms
+from tfsmith.host.platforms import Platform
+from tfsmith.problems import Diagnosis, TfsmithError
+from tfsmith.releases import Range, Release
+from tfsmith.source.plan import BuildPython
+from tfsmith.source.request import BuildRequest, kinds
+from tfsmith.source.routes.debian import inputs, interpreter, limits, mirrors, pins
+from tfsmith.source.routes.upstream import Dependencies, MissingDependency, Route, Tarball
+from tfsmith.source.steps import Stage
+
+
+class DebianRoute(Route):
+    """Every input is pinned in pins.toml, and Bazel itself downloads nothing."""
+
+    name = "--from debian"
+    bazel_downloads = False
+    own_lite = True
+    has_llvm = False
+
+    def __init__(self, request: BuildRequest) -> None:
+        super().__init__(request)
+        self.pins = pins.load(request.pins)
+        self.bazel = self.pins.bazel
+        self.disk_gb = 20 if request.whole else 5
+        versions = dict(self.pins.compilers)
+        # clang is too large to send to a worker, and nvcc and a cross build have their own.
+        if request.site.remote_executor or request.cuda or request.cross:
+            versions.pop("clang", None)
+        self.compilers = {family: Range.parse(version) for family, version in versions.items()}
+        self.quick_clang = versions.get("clang")
+
+    def pinned(self) -> BuildRequest:
+        return replace(self.request, pins=self.pins.revision)
+
+    def as_stored(self) -> BuildRequest:
+        # The first revision was not recorded. It had no XNNPACK.
+        if self.request.pins:
+            return self.request
+        return replace(self.request, pins=1, disable=(*self.request.disable, "xnnpack"))
+
+    def is_tested(self) -> bool:
+        return not self.request.label
+
+    def other_ways(self) -> str:
+        return "set HTTPS_PROXY, or give --mirror a Debian mirror that this machine reaches"
+
+    def logins(self) -> tuple[Login, ...]:
+        found = (credentials.split(url)[1] for url in mirrors.configured())
+        return (*super().logins(), *filter(None, found))
+
+    def source(self, release: Release) -> Tarball:
+        if release.version != self.pins.release:
+            asked = self.request.platform
+            platform = platforms.parse(asked) if asked else platforms.current()
+            raise TfsmithError(*self.refusals(release, platform))
+        download = inputs.download(self.pins, "tensorflow", self.request.mirror)
+        if self.request.sha256 not in (None, download.sha256):
+            evidence = [f"expected  {self.request.sha256}", f"pinned    {download.sha256}"]
+            fix = "leave out --sha256: Debian's tarball is checked against its pinned hash"
+            raise TfsmithError.of("checksum-mismatch", evidence, fix, file="Debian's tarball")
+        return Tarball(download, f"Debian's tarball of {release.tag}")
+
+    def refusals(self, release: Release, platform: Platform) -> list[Diagnosis]:
+        return limits.refusals(self.pins, self.request, release, platform)
+
+    def python_packages(self) -> tuple[str, ...]:
+        return self.pins.pip if self.request.kind is kinds.WHEEL else ()
+
+    def dependencies(self, tree: str, work: str, python: BuildPython) -> list[Dependencies]:
+        archives = inputs.dependencies(self.pins, self._groups(), self.request.mirror, tree)
+        if self.request.kind is kinds.WHEEL:
+            return [archives, interpreter.for_wheel(python, work)]
+        return [archives, interpreter.for_tools(python, work)]
+
+    def _groups(self) -> list[str]:
+        """Return the groups of pins that the target needs. A label may need either runtime."""
+        request, engine = self.request, self.request.kind.engine
+        needed = {
+            "common": True,
+            "lite": engine != "tensorflow" or request.whole,
+            "aarch64": bool(request.cross),
+            "tensorflow": engine != "lite",
+            "tests": engine is None,
+            "onednn": engine == "tensorflow" and request.onednn,
+            "whole": request.whole,
+            "python": request.kind is kinds.WHEEL,
+        }
+        return [name for name, is_needed in needed.items() if is_needed]
+
+    def emulator(self) -> tuple[Stage, str]:
+        return inputs.emulator(self.pins, self.request.mirror)
+
+    def missing_dependency(self, log: str, refused: str | None) -> MissingDependency | None:
+        return limits.unpinned(self.pins, log, refused)
+
+    def download_error(self, error: TfsmithError) -> TfsmithError:
+        return limits.dropped(error)

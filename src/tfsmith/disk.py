@@ -7,6 +7,30 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
+
+
+class Stamp(NamedTuple):
+    """What changes when a file's content does. A copy can keep the first two, but not the rest."""
+
+    size: int
+    modified_ns: int
+    inode: int
+    status_changed_ns: int
+
+
+def stamp(file: str | bytes | Path, *, may_be_linked: bool = False) -> Stamp | None:
+    """Return a file's stamp, or None if it cannot be reached.
+
+    A new hard link also changes the time of the last change of status. uv links installed files
+    into each new environment, so `may_be_linked` leaves that time out.
+    """
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    status_changed = 0 if may_be_linked else status.st_ctime_ns
+    return Stamp(status.st_size, status.st_mtime_ns, status.st_ino, status_changed)
 
 
 def digest(file: Path) -> str:

@@ -1,4 +1,4 @@
-"""Prints docs/troubleshooting.md, from the causes that can be read in a log."""
+"""Prints docs/diagnose/causes.md, from the causes that can be read in a log."""
 
 import sys
 import textwrap

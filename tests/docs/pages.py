@@ -11,7 +11,9 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
-NAMES = ["README.md", "CONTRIBUTING.md", *sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))]
+AT_THE_TOP = ["README.md", "CONTRIBUTING.md", "CHANGELOG.md"]
+MANUAL = sorted(page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md"))
+NAMES = AT_THE_TOP + MANUAL
 MARKERS = ("not run", "slow", "file", "exit", "varies")
 STANDALONE = ("run", "given")
 

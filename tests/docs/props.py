@@ -11,12 +11,12 @@ from tfsmith.source.request import BuildRequest
 from tfsmith.source.routes import origins
 from tfsmith.source.running import stages
 
-CLONED = ("src", "docs", "scripts", "tests", "pyproject.toml", *pages.NAMES[:2], "LICENSE")
+CLONED = ("src", "docs", "scripts", "tests", "pyproject.toml", *pages.AT_THE_TOP, "LICENSE")
 
 
 def zero_out(path):
     """The op that the guide to portable ops shows."""
-    blocks = pages.blocks(pages.read("docs/portable-ops.md"))
+    blocks = pages.blocks(pages.read("docs/ops/portable.md"))
     path.write_text(next(each.text for each in blocks if each.markers.get("file") == path.name))
 
 

@@ -3,7 +3,7 @@ import pytest
 from docs import pages, reader
 
 # Its blocks are the catalogue's examples, which tests/explain reads.
-WRITTEN = [name for name in pages.NAMES if name != "docs/troubleshooting.md"]
+WRITTEN = [name for name in pages.NAMES if name != "docs/diagnose/causes.md"]
 WITH_SLOW = [name for name in WRITTEN if "\n<!-- slow -->" in pages.read(name)]
 
 

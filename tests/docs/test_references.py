@@ -1,5 +1,6 @@
 """What a page names exists: commands, options, pages and headings."""
 
+import posixpath
 import re
 import subprocess
 import sys
@@ -59,11 +60,12 @@ def test_the_files_of_the_project_that_a_page_names_exist(name):
     assert [path for path in named if not any(pages.ROOT.glob(path))] == []
 
 
-def test_the_readme_links_to_every_page():
-    linked = {link.partition("#")[0] for link in pages.links(pages.read("README.md"))}
-    assert set(pages.NAMES) - linked == {"README.md"}
+def test_the_index_links_to_every_page():
+    links = pages.links(pages.read("docs/README.md"))
+    linked = {posixpath.normpath(f"docs/{link.partition('#')[0]}") for link in links}
+    assert set(pages.NAMES) - linked == {"README.md", "docs/README.md"}
 
 
 def test_the_troubleshooting_page_is_current():
     page = subprocess.check_output([sys.executable, pages.ROOT / "scripts/troubleshooting.py"])
-    assert (pages.ROOT / "docs/troubleshooting.md").read_bytes() == page, "generate it again"
+    assert (pages.ROOT / "docs/diagnose/causes.md").read_bytes() == page, "generate it again"

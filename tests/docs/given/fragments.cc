@@ -1,4 +1,4 @@
-// Puts each fragment of docs/portable-ops.md where it belongs, so that it is compiled.
+// Puts each fragment of docs/ops/portable.md where it belongs, so that it is compiled.
 #include <tfsmith/op.h>
 #include <tfsmith/parallel.h>
 

@@ -42,7 +42,7 @@ def key(*parts: object) -> str:
 
 def ready(kind: str, name: str) -> bool:
     """Return whether an entry is whole."""
-    return (root() / _STATE / kind / name / "ready").exists() and (root() / kind / name).exists()
+    return _ready_mark(kind, name).exists() and _folder(kind, name).exists()
 
 
 def obtain(kind: str, name: str, make: Callable[[Path], None], *, resume: bool = False) -> Path:
@@ -52,39 +52,37 @@ def obtain(kind: str, name: str, make: Callable[[Path], None], *, resume: bool =
     environments cannot move, and counts only once `make` has returned. What a failed `make`
     left is removed, unless it can `resume` from that. A read-only cache gives what it has.
     """
+    folder = _folder(kind, name)
     if ready(kind, name) and _read_only(kind, name):
-        return root() / kind / name
-    with _locked(kind, name) as (folder, state):
+        return folder
+    with _locked(kind, name):
         if not ready(kind, name):
-            (state / "ready").unlink(missing_ok=True)
-            if not resume:
-                disk.remove_tree(folder)
-            folder.mkdir(parents=True, exist_ok=True)
-            try:
-                make(folder)
-            except BaseException:
-                if not resume:
-                    disk.remove_tree(folder)
-                raise
-        _mark_used(state)
+            _ready_mark(kind, name).unlink(missing_ok=True)
+            _fill(folder, make, resume=resume)
+        _mark_used(kind, name)
     return folder
 
 
 @contextmanager
 def workspace(kind: str, name: str) -> Iterator[Path]:
-    """Hold, alone, an entry that changes from run to run, such as a build folder."""
-    with _locked(kind, name) as (folder, state):
+    """Yield the folder of an entry that changes from run to run, such as a build folder.
+
+    No other process can use the entry until the block ends.
+    """
+    folder = _folder(kind, name)
+    with _locked(kind, name):
         folder.mkdir(parents=True, exist_ok=True)
-        _mark_used(state)
+        _mark_used(kind, name)
         yield folder
 
 
 def last_uses() -> Iterator[tuple[str, str, float]]:
     """Yield each entry's kind, name and time of last use, unfinished entries included."""
-    for state in sorted((root() / _STATE).glob("*/*")):
-        kind, name = state.parent.name, state.name
+    for records in sorted((root() / _STATE).glob("*/*")):
+        kind = records.parent.name
+        name = records.name
+        dated = _ready_mark(kind, name) if ready(kind, name) else _folder(kind, name)
         with suppress(FileNotFoundError):
-            dated = state / "ready" if ready(kind, name) else root() / kind / name
             yield kind, name, dated.stat().st_mtime
 
 
@@ -96,15 +94,15 @@ def idle(kind: str, name: str) -> Iterator[bool]:
     if _read_only(kind, name):  # no lock can be tested, and nothing can be removed
         yield True
         return
-    state = root() / _STATE / kind / name
-    lock = FileLock(state / "lock")
+    records = _records(kind, name)
+    lock = FileLock(records / "lock")
     try:
         lock.acquire(blocking=False)
     except Timeout:
         yield False
         return
     try:
-        yield not _has_users(state)
+        yield not _has_users(records)
     finally:
         lock.release()
 
@@ -117,8 +115,8 @@ def evict(kind: str, name: str) -> bool:
     """
     with idle(kind, name) as free:
         if free:
-            (root() / _STATE / kind / name / "ready").unlink(missing_ok=True)
-            _discard(root() / kind / name)
+            _ready_mark(kind, name).unlink(missing_ok=True)
+            _discard(_folder(kind, name))
         return free
 
 
@@ -129,62 +127,93 @@ def empty_trash() -> None:
             disk.remove_tree(folder)
 
 
-def _discard(folder: Path) -> None:
-    """Renaming in place needs no room, so this works on a full disk too."""
-    with suppress(FileNotFoundError):
-        disk.remove_tree(folder.rename(folder.with_name(_TRASH + os.urandom(8).hex())))
-
-
 def note(kind: str, name: str, subject: str) -> Path:
-    """Return a file among an entry's records, for what is known about it."""
-    return root() / _STATE / kind / name / subject
+    """Return the path of a file that holds a fact about an entry, such as its size."""
+    return _records(kind, name) / subject
 
 
 def writable() -> bool:
     """Return whether new entries can be made."""
-    nearest = next(filter(os.path.exists, (root() / _STATE, root(), *root().parents)))
+    places = (root() / _STATE, root(), *root().parents)
+    nearest = next(filter(os.path.exists, places))
     return os.path.isdir(nearest) and os.access(nearest, os.W_OK)
 
 
+def _folder(kind: str, name: str) -> Path:
+    return root() / kind / name
+
+
+def _records(kind: str, name: str) -> Path:
+    return root() / _STATE / kind / name
+
+
+def _ready_mark(kind: str, name: str) -> Path:
+    return _records(kind, name) / "ready"
+
+
 def _read_only(kind: str, name: str) -> bool:
-    state = root() / _STATE / kind / name
-    return state.exists() and not os.access(state, os.W_OK)
+    records = _records(kind, name)
+    return records.exists() and not os.access(records, os.W_OK)
+
+
+def _fill(folder: Path, make: Callable[[Path], None], *, resume: bool) -> None:
+    if not resume:
+        disk.remove_tree(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        make(folder)
+    except BaseException:
+        if not resume:
+            disk.remove_tree(folder)
+        raise
+
+
+def _discard(folder: Path) -> None:
+    """Rename a folder as trash, then remove it. A rename in place works on a full disk too."""
+    trash = folder.with_name(_TRASH + os.urandom(8).hex())
+    with suppress(FileNotFoundError):
+        folder.rename(trash)
+        disk.remove_tree(trash)
 
 
 @contextmanager
-def _locked(kind: str, name: str) -> Iterator[tuple[Path, Path]]:
+def _locked(kind: str, name: str) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
-    state = root() / _STATE / kind / name
-    state.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(state / "lock")
+    records = _records(kind, name)
+    records.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(records / "lock")
     try:
         lock.acquire(timeout=1)
     except Timeout:
         with progress.step(f"Wait for another tfsmith that holds {kind}/{name}"):
             lock.acquire()
     try:
-        yield root() / kind / name, state
+        yield
     finally:
         lock.release()
 
 
-def _mark_used(state: Path) -> None:
+def _mark_used(kind: str, name: str) -> None:
+    """Date the entry, and hold a user's lock on it until this process exits."""
     from filelock import FileLock
 
-    (state / "ready").touch()
-    if state not in _in_use:
-        _has_users(state)
-        _in_use[state] = FileLock(state / f"user-{os.urandom(6).hex()}", thread_local=False)
-        _in_use[state].acquire()
+    _ready_mark(kind, name).touch()
+    records = _records(kind, name)
+    if records in _in_use:
+        return
+    _has_users(records)  # only to drop the lock files of processes that have ended
+    lock = FileLock(records / f"user-{os.urandom(6).hex()}", thread_local=False)
+    _in_use[records] = lock
+    lock.acquire()
 
 
-def _has_users(state: Path) -> bool:
+def _has_users(records: Path) -> bool:
     """Return whether a process holds a user's lock, and drop the files of those that ended."""
     from filelock import FileLock, Timeout
 
     found = False
-    for file in state.glob("user-*"):
+    for file in records.glob("user-*"):
         try:
             with FileLock(file, timeout=0):
                 pass

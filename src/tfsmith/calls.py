@@ -9,7 +9,9 @@ from pathlib import Path
 from tfsmith import progress
 from tfsmith.problems import TfsmithError
 
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 _UNWRITABLE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST)
+_QUOTED_MARGIN = 100
 
 
 @contextmanager
@@ -22,10 +24,9 @@ def public_call(reporter: progress.Reporter | None) -> Iterator[None]:
         with progress.reporting(reporter) if reporter else nullcontext():
             yield
     except OSError as error:
-        raise _of_system(error) from error
+        raise _system_error(error) from error
     except UnicodeEncodeError as error:
-        nearby = error.object[max(error.start - 100, 0) : error.end + 100]
-        raise TfsmithError.of("name-not-utf8", text=ascii(nearby)) from None
+        raise _name_error(error) from None
     except TfsmithError as error:
         if not error.log:
             raise
@@ -34,13 +35,23 @@ def public_call(reporter: progress.Reporter | None) -> Iterator[None]:
         raise explain.explained(error) from None
 
 
-def _of_system(error: OSError) -> TfsmithError:
-    """Words an error of the operating system that no job has put in its own words."""
+def _name_error(error: UnicodeEncodeError) -> TfsmithError:
+    """Return the error for a file name that is not UTF-8, which no JSON or text file can hold.
+
+    The text that failed can be a whole file, so only the part around the name is quoted.
+    """
+    start = max(error.start - _QUOTED_MARGIN, 0)
+    nearby = error.object[start : error.end + _QUOTED_MARGIN]
+    return TfsmithError.of("name-not-utf8", text=ascii(nearby))
+
+
+def _system_error(error: OSError) -> TfsmithError:
+    """Return the diagnosis for an error of the operating system that no job has handled."""
     from tfsmith import cache
 
-    path = os.fsdecode(error.filename) if isinstance(error.filename, str | bytes | Path) else None
+    path = _path_of(error)
     reason = error.strerror or error
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if error.errno in _DISK_FULL:
         return TfsmithError.of("disk-full", [str(error)], path=path)
     if _folder_is_gone():
         fix = "change to a folder that does, and run the same command again"
@@ -51,6 +62,12 @@ def _of_system(error: OSError) -> TfsmithError:
         )
         return TfsmithError.of("file-error", fix=fix, path=path, reason=reason)
     return TfsmithError.of("file-error", path=path, reason=reason)
+
+
+def _path_of(error: OSError) -> str | None:
+    if isinstance(error.filename, str | bytes | Path):
+        return os.fsdecode(error.filename)
+    return None
 
 
 def _folder_is_gone() -> bool:

@@ -14,8 +14,11 @@ HEADER_FLAG = re.compile(r"--(?:remote(?:_cache|_exec|_downloader)?|bes)_header\
 _SECRET_NAME = r"[\w.-]*(?:token|sig|signature|key|keyid|credential|auth|secret|password|jwt)"
 _SECRET_PARAMETER = re.compile(rf"{_SECRET_NAME}=.*", re.IGNORECASE)
 _IN_OUTPUT = (
+    # A URL's user and password. An ssh user with no password stays.
     (re.compile(r"(?<=://)(?:(?<!ssh://)|(?=[^/\s@]*:))[^/\s]*@"), ""),
+    # The value of a header in one of Bazel's flags.
     (re.compile(rf"({HEADER_FLAG.pattern}[= ][^=\s]*=)[^\r\n]+"), r"\1..."),
+    # The value of a secret parameter in a query.
     (re.compile(rf"([?&]{_SECRET_NAME}=)[^&\s'\"\]]+", re.IGNORECASE), r"\1..."),
 )
 
@@ -46,7 +49,7 @@ class Secret:
 
 
 class Login(msgspec.Struct, frozen=True):
-    """What opens the URLs that start with HOST/PATH in `place`.
+    """The credentials for URLs under `place`, which has the form HOST/PATH.
 
     `user` is USER or USER:PASSWORD, %-encoded. `query` is a whole query that holds a token.
     """
@@ -57,23 +60,44 @@ class Login(msgspec.Struct, frozen=True):
 
 
 def split(url: str) -> tuple[str, Login | None]:
-    """Return a URL without its credentials, and those. A user of ssh, such as git@, is none."""
-    scheme, found, rest = url.partition("://")
-    authority, slash, rest = rest.partition("/")
+    """Return a URL without its credentials, and the credentials if it had any."""
+    scheme, separator, rest = url.partition("://")
+    if not separator:
+        return url, None
+    authority, slash, resource = rest.partition("/")
+    user, host = _user_and_host(scheme, authority)
+    path, _, query = resource.partition("?")
+    public_query = _without_secrets(query)
+    query_has_secret = public_query != query
+    if not user and not query_has_secret:
+        return url, None
+
+    public_url = f"{scheme}://{host}{slash}{path}"
+    if public_query:
+        public_url += f"?{public_query}"
+    without_git_ref = re.sub(r"(?<=\.git)@.*", "", f"{host}/{path}")
+    login = Login(
+        place=without_git_ref.rstrip("/"),
+        user=Secret(user) if user else None,
+        query=Secret(query) if query_has_secret else None,
+    )
+    return public_url, login
+
+
+def _user_and_host(scheme: str, authority: str) -> tuple[str, str]:
+    """Split USER@HOST. An ssh user with no password, such as git@, is no secret and stays."""
     user, _, host = authority.rpartition("@")
     if scheme.endswith("ssh") and ":" not in user:
-        user, host = "", authority
-    path, _, query = rest.partition("?")
-    kept = "&".join(part for part in query.split("&") if not _SECRET_PARAMETER.fullmatch(part))
-    if not found or (not user and kept == query):
-        return url, None
-    place = re.sub(r"(?<=\.git)@.*", "", f"{host}/{path}").rstrip("/")
-    login = Login(place, Secret(user) if user else None, Secret(query) if kept != query else None)
-    return f"{scheme}://{host}{slash}{path}{'?' * bool(kept)}{kept}", login
+        return "", authority
+    return user, host
+
+
+def _without_secrets(query: str) -> str:
+    return "&".join(part for part in query.split("&") if not _SECRET_PARAMETER.fullmatch(part))
 
 
 def login_for(url: str, logins: Iterable[Login]) -> Login | None:
-    """Return the login whose place is the nearest above a URL."""
+    """Return the login for a URL. If several apply, the one with the longest `place` wins."""
     address = url.partition("://")[2].partition("?")[0]
     fitting = (each for each in logins if f"{address}/".startswith(f"{each.place}/"))
     return max(fitting, key=lambda each: len(each.place), default=None)
@@ -81,11 +105,15 @@ def login_for(url: str, logins: Iterable[Login]) -> Login | None:
 
 def join(url: str, logins: Iterable[Login]) -> str:
     """Return a URL with its credentials again, for the one request that needs them."""
-    if not (login := login_for(url, logins)):
+    login = login_for(url, logins)
+    if not login:
         return url
     if login.query:
-        url = f"{url.partition('?')[0]}?{login.query.reveal()}"
-    return url.replace("://", f"://{login.user.reveal()}@", 1) if login.user else url
+        without_query = url.partition("?")[0]
+        url = f"{without_query}?{login.query.reveal()}"
+    if login.user:
+        url = url.replace("://", f"://{login.user.reveal()}@", 1)
+    return url
 
 
 def redact(output: str) -> str:

@@ -51,7 +51,7 @@ def replacing(target: Path) -> Iterator[Path]:
         yield draft
         os.replace(draft, target)
     except OSError as error:
-        if str(error.filename) == str(draft):  # a name that means nothing to the user
+        if str(error.filename) == str(draft):  # the draft's name means nothing to the user
             error.filename = str(target)
         raise
     finally:
@@ -61,9 +61,11 @@ def replacing(target: Path) -> Iterator[Path]:
 def write(target: Path, content: str | bytes) -> None:
     """Write a file whole or not at all. One that already has this content keeps its date."""
     data = content.encode() if isinstance(content, str) else content
-    if not (target.is_file() and target.read_bytes() == data):
-        with replacing(target) as draft:
-            draft.write_bytes(data)
+    unchanged = target.is_file() and target.read_bytes() == data
+    if unchanged:
+        return
+    with replacing(target) as draft:
+        draft.write_bytes(data)
 
 
 def remove_tree(path: Path) -> None:
@@ -71,9 +73,14 @@ def remove_tree(path: Path) -> None:
     if path.is_symlink() or path.is_file():
         path.unlink()
     elif path.exists():
-        path.chmod(stat.S_IRWXU)
-        for parent, folders, _ in os.walk(path):
-            for folder in folders:
-                if not os.path.islink(inner := os.path.join(parent, folder)):
-                    os.chmod(inner, stat.S_IRWXU)
+        _make_folders_writable(path)
         shutil.rmtree(path)
+
+
+def _make_folders_writable(top: Path) -> None:
+    top.chmod(stat.S_IRWXU)
+    for parent, names, _ in os.walk(top):
+        for name in names:
+            folder = os.path.join(parent, name)
+            if not os.path.islink(folder):
+                os.chmod(folder, stat.S_IRWXU)

@@ -12,7 +12,7 @@ MAX_BYTES = 64 << 20
 
 T = TypeVar("T")
 Refuse = Callable[[str, str | None], TfsmithError]
-"""Gives the format's own error, for a reason and, if it is not the usual one, a fix."""
+"""Makes a format's own error from a reason and a fix. A fix of None means the usual one."""
 
 
 class _Header(msgspec.Struct):
@@ -34,7 +34,8 @@ def decode(content: bytes, shape: type[T], version: int, refuse: Refuse) -> T:
         raise refuse(f"it is larger than {MAX_BYTES >> 20} MiB", None)
     try:
         text = content.decode("utf-8-sig")
-        if (found := msgspec.json.decode(text, type=_Header).version) != version:
+        found = msgspec.json.decode(text, type=_Header).version
+        if found != version:
             reason = f"it has version {found}, and this tfsmith reads {version}"
             raise refuse(reason, "upgrade tfsmith")
         return msgspec.json.decode(text, type=shape)

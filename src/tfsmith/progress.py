@@ -46,7 +46,7 @@ def reporting(reporter: Reporter) -> Iterator[None]:
 
 
 def inheriting(function: Callable[P, T]) -> Callable[P, T]:
-    """Return `function`, for another thread to run as part of this thread's call.
+    """Wrap `function`, so that another thread can run it as part of this thread's call.
 
     It keeps the reporter, and the programs that it starts count among the caller's.
     """
@@ -57,7 +57,8 @@ def inheriting(function: Callable[P, T]) -> Callable[P, T]:
 @contextmanager
 def step(title: str) -> Iterator[None]:
     """Name and time a piece of work."""
-    start, ok = time.monotonic(), False
+    start = time.monotonic()
+    ok = False
     _reporter.get().started(title)
     try:
         yield

@@ -19,12 +19,13 @@ def find(folder: Path) -> Path | None:
 
     A pyproject.toml that never mentions tfsmith is not parsed, so its faults stop no command.
     """
-    own, project = folder / "tfsmith.toml", folder / "pyproject.toml"
+    own = folder / "tfsmith.toml"
     if own.is_file():
         return own
-    # Without its NUL bytes, a UTF-16 file mentions tfsmith too, and is then refused by name.
-    mentioned = project.is_file() and b"tfsmith" in project.read_bytes().replace(b"\0", b"")
-    return project if mentioned and _settings(project) else None
+    project = folder / "pyproject.toml"
+    if _mentions_tfsmith(project) and _settings(project):
+        return project
+    return None
 
 
 def read(file: Path, table: str, shape: type[T]) -> T:
@@ -50,15 +51,24 @@ def read_toml(file: Path) -> dict[str, Any]:
     try:
         return msgspec.toml.decode(file.read_text(encoding="utf-8-sig"), type=dict[str, Any])
     except UnicodeDecodeError:
-        reason, fix = "it is not UTF-8 text, which TOML requires", "save it as UTF-8"
+        reason = "it is not UTF-8 text, which TOML requires"
+        fix = "save it as UTF-8"
     except (msgspec.MsgspecError, RecursionError) as error:
-        reason, fix = str(error), "correct it, and save it as UTF-8"
+        reason = str(error)
+        fix = "correct it, and save it as UTF-8"
     raise TfsmithError.of("bad-settings", fix=fix, file=file, reason=reason)
+
+
+def _mentions_tfsmith(file: Path) -> bool:
+    # NUL bytes are dropped so that a UTF-16 file counts too, and the user is told of its encoding.
+    return file.is_file() and b"tfsmith" in file.read_bytes().replace(b"\0", b"")
 
 
 def _settings(file: Path) -> dict[str, Any]:
     found = read_toml(file)
-    for name in ("tool", "tfsmith") if file.name == "pyproject.toml" else ():
+    if file.name != "pyproject.toml":
+        return found
+    for name in ("tool", "tfsmith"):
         found = found.get(name, {})
         if not isinstance(found, dict):
             raise TfsmithError.of("bad-settings", file=file, reason=f"`{name}` is not a table")
@@ -68,11 +78,18 @@ def _settings(file: Path) -> dict[str, Any]:
 def _table(file: Path, table: str) -> object:
     document = _settings(file)
     _refuse_unknown(file, document, ("version", *TABLES))
-    if (version := document.get("version", VERSION)) != VERSION:
-        reason = f"it has version {version!r}, and this tfsmith reads {VERSION}"
-        fix = "upgrade tfsmith" if isinstance(version, int) else f"write `version = {VERSION}`"
-        raise TfsmithError.of("bad-settings", fix=fix, file=file, reason=reason)
+    _check_version(file, document.get("version", VERSION))
     return document.get(table, {})
+
+
+def _check_version(file: Path, version: object) -> None:
+    if version == VERSION:
+        return
+    reason = f"it has version {version!r}, and this tfsmith reads {VERSION}"
+    if isinstance(version, int):
+        raise TfsmithError.of("bad-settings", fix="upgrade tfsmith", file=file, reason=reason)
+    fix = f"write `version = {VERSION}`"
+    raise TfsmithError.of("bad-settings", fix=fix, file=file, reason=reason)
 
 
 def _convert(file: Path, table: str, values: object, shape: type[T]) -> T:
@@ -88,8 +105,13 @@ def _convert(file: Path, table: str, values: object, shape: type[T]) -> T:
 def _refuse_unknown(file: Path, values: dict[str, Any], known: tuple[str, ...]) -> None:
     for key in values:
         if key not in known:
-            import difflib
-
-            close = difflib.get_close_matches(key.lower(), known, n=1)
-            fix = f"rename it to `{close[0]}`" if close else f"use one of: {', '.join(known)}"
+            fix = _fix_for_unknown(key, known)
             raise TfsmithError.of("bad-settings", fix=fix, file=file, reason=f"unknown key `{key}`")
+
+
+def _fix_for_unknown(key: str, known: tuple[str, ...]) -> str:
+    import difflib
+
+    if close := difflib.get_close_matches(key.lower(), known, n=1):
+        return f"rename it to `{close[0]}`"
+    return f"use one of: {', '.join(known)}"

@@ -17,7 +17,7 @@ def sh(value: object) -> str:
 
 
 def powershell(value: object) -> str:
-    """Return a verbatim PowerShell string. It takes curly quotes for straight ones."""
+    """Return a verbatim PowerShell string. Curly quotes can end one too, so they are doubled."""
     return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", str(value)) + "'"
 
 
@@ -42,7 +42,10 @@ def cmake(value: object) -> str:
 
 
 def _escape(match: re.Match[str]) -> str:
-    return "\\" + match[0] if match[0] in '"\\' else f"\\{ord(match[0]):03o}"
+    character = match[0]
+    if character in '"\\':
+        return "\\" + character
+    return f"\\{ord(character):03o}"
 
 
 @cache

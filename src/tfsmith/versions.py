@@ -16,7 +16,9 @@ def version_key(text: str) -> tuple[int, ...]:
     A suffix is dropped, so `2.22.0-rc1` sorts with 2.22.0.
     """
     found = _NUMBERS.search(text)
-    return tuple(map(int, found.group().split("."))) if found else ()
+    if not found:
+        return ()
+    return tuple(map(int, found.group().split(".")))
 
 
 def major(version: str) -> str:
@@ -30,7 +32,9 @@ def minor(version: str) -> str:
 
 
 def _at_precision(version: tuple[int, ...], bound: tuple[int, ...]) -> tuple[int, ...]:
-    return (version + (0,) * len(bound))[: len(bound)]
+    """Cut a version, or pad it with zeros, to as many numbers as `bound` has."""
+    padded = version + (0,) * len(bound)
+    return padded[: len(bound)]
 
 
 class Range(msgspec.Struct, frozen=True):
@@ -49,20 +53,26 @@ class Range(msgspec.Struct, frozen=True):
         """Read ascending spans such as `2.7, 3.3-3.6`, `3.9-`, `-5` or `-`."""
         spans = [span.strip().split("-") for span in text.split(",")]
         gaps = tuple((left[-1], right[0]) for left, right in pairwise(spans))
-        return cls(spans[0][0] or None, spans[-1][-1] or None, gaps)
+        return cls(low=spans[0][0] or None, high=spans[-1][-1] or None, gaps=gaps)
 
     @property
     def spans(self) -> tuple[tuple[str | None, str | None], ...]:
         """The (low, high) of each unbroken part, ascending."""
-        ends = [self.low, *(end for gap in self.gaps for end in gap), self.high]
-        return tuple(zip(ends[::2], ends[1::2], strict=True))
+        spans: list[tuple[str | None, str | None]] = []
+        low = self.low
+        for before_gap, after_gap in self.gaps:
+            spans.append((low, before_gap))
+            low = after_gap
+        spans.append((low, self.high))
+        return tuple(spans)
 
     def __contains__(self, version: str) -> bool:
         key = version_key(version)
         if not key:
             return False
         for low, high in self.spans:
-            floor, ceiling = version_key(low or ""), version_key(high or "")
+            floor = version_key(low or "")
+            ceiling = version_key(high or "")
             if floor <= _at_precision(key, floor) and _at_precision(key, ceiling) <= ceiling:
                 return True
         return False
@@ -76,10 +86,12 @@ class Range(msgspec.Struct, frozen=True):
 
 
 def _describe(low: str | None, high: str | None) -> str:
-    if low and high and high.count(".") < low.count("."):
+    if not high:
+        return f"{low} or later" if low else "any"
+    if not low:
+        return f"up to {high}"
+    if low == high:
+        return low
+    if high.count(".") < low.count("."):
         return f"{low} to {high}.x"  # 7.7.0-7 would read as one version
-    if low and high:
-        return low if low == high else f"{low}-{high}"
-    if low:
-        return f"{low} or later"
-    return f"up to {high}" if high else "any"
+    return f"{low}-{high}"

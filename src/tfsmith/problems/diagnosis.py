@@ -72,4 +72,6 @@ class TfsmithError(Exception):
     @property
     def exit_code(self) -> int:
         """2 for bad usage or input, 1 for a job that failed."""
-        return 2 if any(catalogue.entry(found.id).usage for found in self.diagnoses) else 1
+        if any(catalogue.entry(diagnosis.id).usage for diagnosis in self.diagnoses):
+            return 2
+        return 1

@@ -15,7 +15,7 @@ Strength = Literal["decisive", "firm", "weak", "loose"]
 
 
 class Sign(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A message that shows a cause in a log. docs/explain.md describes the patterns.
+    """A message that shows a cause in a log. docs/diagnose/explain.md describes the patterns.
 
     A line must hold `match` and not `unless`. The log must hold `given` and not `absent`, show
     versions in the ranges of `versions`, and give the fact `requires`. A line that its tool marks
@@ -57,7 +57,9 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 def word(wording: Wording, facts: Mapping[str, object]) -> str:
     """Return the first template whose facts are all known, filled in."""
     known = {name: value for name, value in facts.items() if value is not None}
-    *specific, general = (wording,) if isinstance(wording, str) else wording
+    if isinstance(wording, str):
+        return wording.format_map(known)
+    *specific, general = wording
     for template in specific:
         try:
             return template.format_map(known)
@@ -81,7 +83,10 @@ def topic(name: str) -> dict[str, Entry]:
 
 def entries() -> dict[str, Entry]:
     """Return every entry by id."""
-    return {id: found for name in topics() for id, found in topic(name).items()}
+    found: dict[str, Entry] = {}
+    for name in topics():
+        found.update(topic(name))
+    return found
 
 
 def entry(id: str) -> Entry:

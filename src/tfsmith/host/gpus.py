@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
+from itertools import product
 from pathlib import Path
 
 import msgspec
@@ -49,15 +50,7 @@ def gpus() -> tuple[Gpu, ...]:
         except TfsmithError:
             break
         if rows := _ROW.findall(finished.output):
-            return tuple(
-                Gpu(
-                    name,
-                    capability or None,
-                    int(mebibytes) << 20 if mebibytes.isdigit() else 0,
-                    driver,
-                )
-                for name, mebibytes, driver, capability in rows
-            )
+            return tuple(_gpu(*row) for row in rows)
     return ()
 
 
@@ -65,32 +58,53 @@ def cuda_toolkits() -> tuple[Toolkit, ...]:
     """Return the toolkits that have nvcc: those the environment names first. Nothing is run."""
     found: dict[Path, Toolkit] = {}
     for root in _roots():
-        if not any(map(os.path.isfile, (root / "bin/nvcc", root / "bin/nvcc.exe"))):
+        has_nvcc = os.path.isfile(root / "bin/nvcc") or os.path.isfile(root / "bin/nvcc.exe")
+        if not has_nvcc:
             continue
-        number = _defines([root], ["cuda.h", "cuda_runtime_api.h"], "CUDA(?:RT)?_VERSION")
-        if number:
-            version = f"{int(number[0]) // 1000}.{int(number[0]) % 1000 // 10}"
+        if version := _cuda_version(root):
             found.setdefault(root.resolve(), Toolkit(version, root, _cudnn(root)))
     return tuple(found.values())
 
 
+def _gpu(name: str, mebibytes: str, driver: str, capability: str) -> Gpu:
+    memory = int(mebibytes) << 20 if mebibytes.isdigit() else 0
+    return Gpu(name, capability or None, memory, driver)
+
+
 def _roots() -> Iterator[Path]:
-    for variable in _VARIABLES:
-        yield from map(Path, filter(None, os.environ.get(variable, "").split(",")))
+    yield from _folders_named_by(*_VARIABLES)
     if nvcc := shutil.which("nvcc"):
         yield Path(nvcc).resolve().parent.parent
-    yield from map(Path, ("/usr/local/cuda", "/opt/cuda"))
+    yield Path("/usr/local/cuda")
+    yield Path("/opt/cuda")
     windows = Path(os.environ.get("PROGRAMFILES", "/"), "NVIDIA GPU Computing Toolkit/CUDA")
     versioned = [*Path("/usr/local").glob("cuda-*"), *windows.glob("v*")]
-    yield from sorted(
-        versioned, key=lambda folder: [-number for number in version_key(folder.name)]
-    )
+    yield from sorted(versioned, key=_newest_first)
     yield Path("/usr")
 
 
+def _newest_first(folder: Path) -> list[int]:
+    """A sort key by which cuda-12, the link to the chosen release, comes before cuda-12.8."""
+    return [-number for number in version_key(folder.name)]
+
+
+def _folders_named_by(*variables: str) -> Iterator[Path]:
+    for variable in variables:
+        for folder in os.environ.get(variable, "").split(","):
+            if folder:
+                yield Path(folder)
+
+
+def _cuda_version(root: Path) -> str | None:
+    numbers = _defines([root], ["cuda.h", "cuda_runtime_api.h"], "CUDA(?:RT)?_VERSION")
+    if not numbers:
+        return None
+    major, rest = divmod(int(numbers[0]), 1000)  # 12030 is 12.3
+    return f"{major}.{rest // 10}"
+
+
 def _cudnn(root: Path) -> str | None:
-    named = ",".join(os.environ.get(name, "") for name in ("CUDNN_INSTALL_PATH", "TF_CUDA_PATHS"))
-    roots = [*map(Path, filter(None, named.split(","))), root, Path("/usr")]
+    roots = [*_folders_named_by("CUDNN_INSTALL_PATH", "TF_CUDA_PATHS"), root, Path("/usr")]
     # The version moved to a header of its own in cuDNN 8.
     headers = ["cudnn_version.h", "cudnn_version_v*.h", "cudnn.h"]
     return ".".join(_defines(roots, headers, "CUDNN_(?:MAJOR|MINOR|PATCHLEVEL)")) or None
@@ -98,10 +112,11 @@ def _cudnn(root: Path) -> str | None:
 
 def _defines(roots: Iterable[Path], headers: list[str], names: str) -> list[str]:
     """Return the numbers of the macros `names` in the first header that defines any."""
-    for root in roots:
-        for file in (f for h in headers for i in _INCLUDES for f in root.glob(f"{i}/{h}")):
-            if os.access(file, os.R_OK):
-                text = file.read_text(errors="replace")
-                if values := re.findall(rf"#define\s+{names}\s+(\d+)", text):
-                    return values
+    for root, header, include in product(roots, headers, _INCLUDES):
+        for file in root.glob(f"{include}/{header}"):
+            if not os.access(file, os.R_OK):
+                continue
+            text = file.read_text(errors="replace")
+            if values := re.findall(rf"#define\s+{names}\s+(\d+)", text):
+                return values
     return []

@@ -14,6 +14,7 @@ import msgspec
 
 from tfsmith.problems import TfsmithError
 from tfsmith.systems import System
+from tfsmith.versions import major
 
 Machine = Literal["x86_64", "aarch64"]
 Installer = Literal["apt", "dnf", "yum", "msys2", "brew"]
@@ -77,17 +78,17 @@ _SYSTEMS = {
 def current() -> Platform:
     """Return this machine's platform. Raises TfsmithError on an unsupported processor."""
     if sys.platform == "win32":
-        names = ("PROCESSOR_ARCHITEW6432", "PROCESSOR_ARCHITECTURE")
-        machine = _machine(next(filter(None, map(os.environ.get, names)), "amd64"))
-        return msgspec.structs.replace(_SYSTEMS["windows"], machine=machine)
+        processor = (
+            os.environ.get("PROCESSOR_ARCHITEW6432")
+            or os.environ.get("PROCESSOR_ARCHITECTURE")
+            or "amd64"
+        )
+        return msgspec.structs.replace(_SYSTEMS["windows"], machine=_machine(processor))
     machine = _machine(os.uname().machine)
     if sys.platform == "darwin":
         return msgspec.structs.replace(_SYSTEMS["macos"], machine=machine)
-    files = (Path("/etc/os-release"), Path("/usr/lib/os-release"))
-    text = next((file.read_text(errors="replace") for file in files if file.is_file()), "")
-    known = _linux(distro_of(text), machine)
-    found = (name for name in _LINUX_INSTALLERS if shutil.which(INSTALLERS[name].split()[0]))
-    installer = known.installer or next(found, None)
+    known = _linux(distro_of(_os_release()), machine)
+    installer = known.installer or _installer_on_path()
     return msgspec.structs.replace(known, glibc=_glibc(), installer=installer)
 
 
@@ -127,22 +128,43 @@ def install_command(platform: Platform, packages: Iterable[str], *, root: bool =
     command = f"{INSTALLERS[platform.installer]} {words}"
     if root and platform.installer == "apt":
         return f"apt-get update && DEBIAN_FRONTEND=noninteractive {command}"
-    return f"sudo {command}" if platform.system == "linux" and not root else command
+    if platform.system == "linux" and not root:
+        return f"sudo {command}"
+    return command
 
 
 def distro_of(os_release: str) -> str | None:
     """Return a distribution's name, such as rocky9, from the text of its os-release file."""
-    fields = dict(re.findall(r"^(ID|VERSION_ID)=[\"']?([\w.-]+)", os_release, re.M))
+    fields: dict[str, str] = dict(re.findall(r"^(ID|VERSION_ID)=[\"']?([\w.-]+)", os_release, re.M))
     if "ID" not in fields:
         return None
-    name, version = fields["ID"], fields.get("VERSION_ID", "")
-    return f"{name}{version if name == 'ubuntu' else version.partition('.')[0]}"
+    name = fields["ID"]
+    version = fields.get("VERSION_ID", "")
+    if name == "ubuntu":
+        return name + version
+    return name + major(version)
+
+
+def _os_release() -> str:
+    for file in (Path("/etc/os-release"), Path("/usr/lib/os-release")):
+        if file.is_file():
+            return file.read_text(errors="replace")
+    return ""
+
+
+def _installer_on_path() -> Installer | None:
+    for installer in _LINUX_INSTALLERS:
+        program = INSTALLERS[installer].split()[0]
+        if shutil.which(program):
+            return installer
+    return None
 
 
 def _linux(distro: str | None, machine: Machine) -> Platform:
     row = _table().distributions.get(distro or "", _Distribution())
     fields = {name: getattr(row, name) for name in Platform.__struct_fields__}
-    return Platform(**{**fields, "machine": machine, "distro": distro})
+    fields.update(machine=machine, distro=distro)
+    return Platform(**fields)
 
 
 def _machine(name: str) -> Machine:
@@ -153,9 +175,10 @@ def _machine(name: str) -> Machine:
 
 def _glibc() -> str | None:
     try:
-        return (os.confstr("CS_GNU_LIBC_VERSION") or "").removeprefix("glibc ") or None
+        stated = os.confstr("CS_GNU_LIBC_VERSION") or ""
     except (ValueError, OSError):
         return None  # musl
+    return stated.removeprefix("glibc ") or None
 
 
 @cache

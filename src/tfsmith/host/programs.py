@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -39,8 +39,8 @@ class Bazel(msgspec.Struct, frozen=True):
 
 def jdks() -> tuple[Jdk, ...]:
     """Return each JDK once, JAVA_HOME's first. A runtime without javac does not count."""
-    homes = dict.fromkeys(Path(os.path.realpath(home)) for home in _jdk_homes())
-    return tuple(jdk for home in homes if (jdk := _jdk(home)))
+    found = map(_jdk, _distinct(_jdk_homes()))
+    return tuple(filter(None, found))
 
 
 def bazels() -> tuple[Bazel, ...]:
@@ -48,8 +48,11 @@ def bazels() -> tuple[Bazel, ...]:
 
     None is run: that could start a server, or make bazelisk download one.
     """
-    paths = dict.fromkeys(Path(os.path.realpath(path)) for path in _bazel_paths())
-    return tuple(Bazel(version, path) for path in paths if (version := bazel_version(path)))
+    found = []
+    for path in _distinct(_bazel_paths()):
+        if version := bazel_version(path):
+            found.append(Bazel(version, path))
+    return tuple(found)
 
 
 def bazel_version(path: Path) -> str | None:
@@ -66,15 +69,22 @@ def bazel_version(path: Path) -> str | None:
                     label = server.read("build-data.properties")
     except (OSError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
         return None
-    match = re.search(rb"build\.label=(\d+(?:\.\d+)+)", label)
-    return match[1].decode() if match else None
+    if match := re.search(rb"build\.label=(\d+(?:\.\d+)+)", label):
+        return match[1].decode()
+    return None
+
+
+def _distinct(paths: Iterable[Path]) -> list[Path]:
+    """Return the real paths, each once, in their order."""
+    return list(dict.fromkeys(Path(os.path.realpath(path)) for path in paths))
 
 
 def _jdk_homes() -> Iterator[Path]:
     if named := os.environ.get("JAVA_HOME"):
         yield Path(named)
     # macOS's /usr/bin/javac is a stub that offers to install Java.
-    if (javac := shutil.which("javac")) and os.path.realpath(javac) != "/usr/bin/javac":
+    javac = shutil.which("javac")
+    if javac and os.path.realpath(javac) != "/usr/bin/javac":
         yield Path(javac).resolve().parent.parent
     for folder, pattern in _JDK_FOLDERS:
         yield from sorted(Path(os.path.expanduser(folder)).glob(pattern))
@@ -88,8 +98,9 @@ def _jdk(home: Path) -> Jdk | None:
         text = (home / "release").read_text(errors="replace")
     else:  # some distributions' JDK 8
         text = process.probe([javac, "-version"], timeout=PROBE_SECONDS) or ""
-    match = re.search(r'^(?:JAVA_VERSION="|javac )(?:1\.)?(\d+)', text, re.M)
-    return Jdk(int(match[1]), home) if match else None
+    if match := re.search(r'^(?:JAVA_VERSION="|javac )(?:1\.)?(\d+)', text, re.M):
+        return Jdk(int(match[1]), home)
+    return None
 
 
 def _bazel_paths() -> Iterator[Path]:

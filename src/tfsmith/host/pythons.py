@@ -42,7 +42,10 @@ def inside(environment: Path) -> Path | None:
 def active() -> Path:
     """Return the interpreter of the activated environment, or else the one that runs tfsmith."""
     for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
-        if (folder := os.environ.get(variable)) and (found := inside(Path(folder))):
+        folder = os.environ.get(variable)
+        if not folder:
+            continue
+        if found := inside(Path(folder)):
             return found
     return Path(sys.executable)
 
@@ -52,25 +55,28 @@ def named(spec: str) -> Path | None:
     path = Path(os.path.abspath(os.path.expanduser(spec)))
     if path.is_dir():
         return inside(path)
-    found = str(path) if path.is_file() else shutil.which(spec)
-    return Path(os.path.abspath(found)) if found else None
+    if path.is_file():
+        return path
+    if found := shutil.which(spec):
+        return Path(os.path.abspath(found))
+    return None
 
 
 def describe(path: Path) -> Python | None:
     """Return an interpreter with its version, or None if it does not run."""
     if os.path.realpath(path) == os.path.realpath(sys.executable):
         return Python(path, "{}.{}.{}".format(*sys.version_info))
-    match = re.search(r"^python (\S+)", process.probe([path, "-ESc", _ASK]) or "", re.M)
-    return Python(path, match[1]) if match else None
+    output = process.probe([path, "-ESc", _ASK]) or ""
+    if match := re.search(r"^python (\S+)", output, re.M):
+        return Python(path, match[1])
+    return None
 
 
 def find(version: str) -> Python | None:
     """Return an installed interpreter of a version such as 3.11 or 3.11.7."""
     minor = versions.minor(version)
     for path in (active(), *_candidates()):
-        # A name that states another version saves starting it.
-        stated = re.search(r"\d\.\d+", os.path.basename(os.path.realpath(path)))
-        if stated and "." in minor and stated[0] != minor:
+        if _is_named_for_another(path, minor):
             continue
         found = describe(path)
         if found and f"{found.version}.".startswith(f"{version}."):
@@ -82,6 +88,7 @@ def installed() -> tuple[Python, ...]:
     """Return every interpreter on PATH or kept by pyenv or uv, each once."""
     from concurrent.futures import ThreadPoolExecutor
 
+    # In reverse, so that of several links to one interpreter the first is kept.
     distinct = {path.resolve(): path for path in reversed([active(), *_candidates()])}
     with ThreadPoolExecutor() as pool:
         found = pool.map(progress.inheriting(describe), reversed(distinct.values()))
@@ -89,25 +96,43 @@ def installed() -> tuple[Python, ...]:
 
 
 def pip(python: Path, verb: str, *arguments: str) -> str:
-    """Return a pip command that the user can paste: through uv, if uv made an environment bare."""
+    """Return a pip command that the user can paste. It uses uv if the environment has only that."""
     settings = python.parent.parent / "pyvenv.cfg"
     made_by_uv = settings.is_file() and b"\nuv = " in settings.read_bytes()
     if made_by_uv and not any(python.parent.glob("pip3*")):
         return shlex.join(["uv", "pip", verb, "--python", str(python), *arguments])
-    confirm = ["-y"] if verb == "uninstall" else []
-    return shlex.join([str(python), "-m", "pip", verb, *confirm, *arguments])
+    command = [str(python), "-m", "pip", verb]
+    if verb == "uninstall":
+        command.append("-y")
+    return shlex.join([*command, *arguments])
+
+
+def _is_named_for_another(path: Path, minor: str) -> bool:
+    """Return whether an interpreter's file name states another version, so it need not be run."""
+    if "." not in minor:
+        return False
+    stated = re.search(r"\d\.\d+", os.path.basename(os.path.realpath(path)))
+    return stated is not None and stated[0] != minor
 
 
 def _candidates() -> Iterator[Path]:
+    for folder in _folders():
+        can_be_listed = os.access(folder, os.R_OK) and folder.is_dir()
+        if not can_be_listed:
+            continue
+        for name in sorted(os.listdir(folder)):
+            if _NAME.fullmatch(name):
+                yield folder / name
+
+
+def _folders() -> Iterator[Path]:
     home = Path(os.path.expanduser("~"))
     pyenv = Path(os.environ.get("PYENV_ROOT") or home / ".pyenv")
-    # A pyenv shim is slow, and fails unless its version is selected.
-    folders = [folder for folder in map(Path, os.get_exec_path()) if folder != pyenv / "shims"]
-    # Unlike Path.glob, this passes over a folder that is another user's, as after `sudo -E`.
+    for folder in map(Path, os.get_exec_path()):
+        # A pyenv shim is slow, and fails unless its version is selected.
+        if folder != pyenv / "shims":
+            yield folder
     for store in (pyenv / "versions", home / ".local/share/uv/python"):
-        folders += [store / name for name in sorted(glob("*/bin", root_dir=store), reverse=True)]
-    for folder in folders:
-        if os.access(folder, os.R_OK) and folder.is_dir():
-            yield from (
-                folder / name for name in sorted(os.listdir(folder)) if _NAME.fullmatch(name)
-            )
+        # Unlike Path.glob, this passes over a folder that is another user's, as after `sudo -E`.
+        for name in sorted(glob("*/bin", root_dir=store), reverse=True):
+            yield store / name

@@ -13,12 +13,9 @@ _SELF = Path("/proc/self")
 
 def cores() -> int:
     """Return the cores allowed by this process's affinity and its cgroups' CPU quotas."""
-    limits = [len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1]
+    limits = [_usable_cores()]
     for group in _cgroups("cpu"):
-        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
-            match [number for name in names for number in _numbers(group / name)]:
-                case [quota, period] if period:
-                    limits.append(math.ceil(quota / period))
+        limits += _core_limits(group)
     return max(1, min(limits))
 
 
@@ -29,7 +26,9 @@ def memory() -> int:
 
         return psutil.virtual_memory().total
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    return min(limits + [limit for group in _cgroups("memory") for limit in _memory_limits(group)])
+    for group in _cgroups("memory"):
+        limits += _memory_limits(group)
+    return min(limits)
 
 
 def free_memory() -> int:
@@ -38,10 +37,7 @@ def free_memory() -> int:
 
     free = [psutil.virtual_memory().available]
     for group in _cgroups("memory"):
-        used = _numbers(group / "memory.current") or _numbers(group / "memory.usage_in_bytes")
-        # The system drops cached files before it kills. Version 1 lists the whole subtree's last.
-        idle = re.findall(r"^(?:total_)?inactive_file (\d+)", _read(group / "memory.stat"), re.M)
-        held = max(sum(used) - sum(map(int, idle[-1:])), 0)
+        held = _held_memory(group)
         free += [limit - held for limit in _memory_limits(group)]
     return max(min(free), 0)
 
@@ -49,30 +45,72 @@ def free_memory() -> int:
 def free_disk(path: Path) -> int:
     """Return the free bytes on the disk that holds `path`, or would once it is made."""
     path = Path(os.path.realpath(path))
-    return shutil.disk_usage(next(filter(os.path.exists, (path, *path.parents)))).free
+    nearest = next(filter(os.path.exists, (path, *path.parents)))
+    return shutil.disk_usage(nearest).free
+
+
+def _usable_cores() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _core_limits(group: Path) -> Iterator[int]:
+    version_2 = _numbers(group / "cpu.max")
+    version_1 = _numbers(group / "cpu.cfs_quota_us") + _numbers(group / "cpu.cfs_period_us")
+    for numbers in (version_2, version_1):
+        match numbers:
+            case [quota, period] if period:
+                yield math.ceil(quota / period)
+
+
+def _held_memory(group: Path) -> int:
+    """Return the bytes that a cgroup uses, less the cached files that the system can drop."""
+    used = _numbers(group / "memory.current") or _numbers(group / "memory.usage_in_bytes")
+    cached = re.findall(r"^(?:total_)?inactive_file (\d+)", _read(group / "memory.stat"), re.M)
+    # Version 1 has two such lines. The last one counts the whole subtree.
+    droppable = int(cached[-1]) if cached else 0
+    return max(sum(used) - droppable, 0)
 
 
 def _memory_limits(group: Path) -> list[int]:
     # Past memory.high a process is throttled almost to a halt, so it is a limit too.
-    names = ("memory.max", "memory.high", "memory.limit_in_bytes")
-    return [limit for name in names for limit in _numbers(group / name)]
+    limits = []
+    for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+        limits += _numbers(group / name)
+    return limits
 
 
 def _cgroups(controller: str) -> Iterator[Path]:
     """Yield the folders of this process's cgroup and of its parents, in versions 1 and 2."""
+    memberships = _memberships(controller)
+    for line in _read(_SELF / "mountinfo").splitlines():
+        _, _, _, root, mount, *_, kind, _, options = line.split(" ")
+        has_controller = kind == "cgroup2" or controller in options.split(",")
+        if kind not in memberships or not has_controller:
+            continue
+        own = _path_in_mount(memberships[kind], root)
+        for part in (own, *own.parents):
+            yield Path(mount, part)
+
+
+def _memberships(controller: str) -> dict[str, PurePosixPath]:
+    """Return this process's cgroup for a controller, by the type of file system that shows it."""
     memberships = {}
     for line in _read(_SELF / "cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
-        if not controllers or controller in controllers.split(","):
-            memberships["cgroup" if controllers else "cgroup2"] = PurePosixPath(path)
-    for line in _read(_SELF / "mountinfo").splitlines():
-        fields = line.split(" ")
-        root, mount, kind, options = fields[3], fields[4], fields[-3], fields[-1]
-        if kind in memberships and (kind == "cgroup2" or controller in options.split(",")):
-            # A container's mount shows only its own part of the tree.
-            own = memberships[kind]
-            inner = own.relative_to(root) if own.is_relative_to(root) else PurePosixPath()
-            yield from (Path(mount, part) for part in (inner, *inner.parents))
+        if not controllers:
+            memberships["cgroup2"] = PurePosixPath(path)
+        elif controller in controllers.split(","):
+            memberships["cgroup"] = PurePosixPath(path)
+    return memberships
+
+
+def _path_in_mount(group: PurePosixPath, root: str) -> PurePosixPath:
+    # A container's mount shows only its own part of the tree, which starts at `root`.
+    if group.is_relative_to(root):
+        return group.relative_to(root)
+    return PurePosixPath()
 
 
 def _numbers(file: Path) -> list[int]:

@@ -30,17 +30,14 @@ class _Instance(msgspec.Struct, rename="camel"):
 
 def visual_studios() -> tuple[VisualStudio, ...]:
     """Return the installations that vswhere lists and that have the C++ tools, newest first."""
-    installer = Path(os.environ.get("PROGRAMFILES(X86)", "C:/Program Files (x86)"))
-    installer /= "Microsoft Visual Studio/Installer/vswhere.exe"
-    vswhere = str(installer) if installer.is_file() else shutil.which("vswhere")
+    vswhere = _vswhere()
     if not vswhere:
         return ()
+    found: set[VisualStudio] = set()
     # `-products *` adds the Build Tools. `-legacy`, for 2015, cannot be combined with it.
-    listings = (
-        process.probe([vswhere, *which, "-format", "json", "-utf8"])
-        for which in (["-products", "*"], ["-legacy"])
-    )
-    found = {studio for listing in listings for studio in _studios(listing or "[]")}
+    for selection in (["-products", "*"], ["-legacy"]):
+        listing = process.probe([vswhere, *selection, "-format", "json", "-utf8"])
+        found.update(_studios(listing or "[]"))
     return tuple(sorted(found, key=lambda studio: version_key(studio.version), reverse=True))
 
 
@@ -51,8 +48,19 @@ def msys2() -> Path | None:
     if sys.platform == "win32":
         drive = os.environ.get("SYSTEMDRIVE", "C:")
         roots += [Path(f"{drive}/msys64"), Path(f"{drive}/tools/msys64")]
-    programs = ("usr/bin/bash.exe", "usr/bin/pacman.exe")
-    return next((root for root in roots if all((root / p).is_file() for p in programs)), None)
+    return next(filter(_is_msys2, roots), None)
+
+
+def _is_msys2(root: Path) -> bool:
+    return (root / "usr/bin/bash.exe").is_file() and (root / "usr/bin/pacman.exe").is_file()
+
+
+def _vswhere() -> str | None:
+    programs = os.environ.get("PROGRAMFILES(X86)", "C:/Program Files (x86)")
+    bundled = Path(programs, "Microsoft Visual Studio/Installer/vswhere.exe")
+    if bundled.is_file():
+        return str(bundled)
+    return shutil.which("vswhere")
 
 
 def _studios(listing: str) -> Iterator[VisualStudio]:
@@ -61,8 +69,13 @@ def _studios(listing: str) -> Iterator[VisualStudio]:
     except msgspec.MsgspecError:
         return
     for instance in instances:
-        version, vc = instance.installation_version, Path(instance.installation_path, "VC")
-        major = (*version_key(version), 0)[0]
-        tools = max((path.name for path in vc.glob("Tools/MSVC/*")), key=version_key, default=None)
-        if major in _YEARS and (tools or (vc / "vcvarsall.bat").is_file()):
-            yield VisualStudio(_YEARS[major], version, vc, tools)
+        version = instance.installation_version
+        numbers = version_key(version)
+        if not numbers or numbers[0] not in _YEARS:
+            continue
+        vc = Path(instance.installation_path, "VC")
+        toolsets = [path.name for path in vc.glob("Tools/MSVC/*")]
+        newest_tools = max(toolsets, key=version_key, default=None)
+        has_cxx = newest_tools or (vc / "vcvarsall.bat").is_file()
+        if has_cxx:
+            yield VisualStudio(_YEARS[numbers[0]], version, vc, newest_tools)

@@ -26,7 +26,11 @@ _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOF
 
 
 class _Entry(NamedTuple):
-    """A file has `data`, a symbolic link has `link`, a hard link has `twin`, a folder has none."""
+    """One member of an archive.
+
+    A file has `data`, a symbolic link has `link`, and a hard link has `twin`, the name of the
+    member that it repeats. A folder has none of these.
+    """
 
     name: str
     size: int = 0
@@ -42,44 +46,66 @@ def unpack(archive: Path, folder: Path, *, strip: int = 0, only: Prefixes = "") 
     Raises TfsmithError for an archive that is damaged, unsafe or past the limits.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    folder, total = folder.resolve(), 0
-    links: dict[Path, _Entry] = {}
-
-    def place(name: str) -> Path:
-        parts = PurePosixPath(name).parts
-        if PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts:
-            raise TfsmithError.of("archive-unsafe", [f"entry  {name}"], archive=archive.name)
-        return folder.joinpath(*parts[strip:])
-
+    folder = folder.resolve()
     try:
-        for count, entry in enumerate(_entries(archive, only)):
-            total += entry.size
-            if count >= MAX_ENTRIES or total > MAX_BYTES:
-                limit = f"{MAX_ENTRIES:,} entries or {MAX_BYTES // 10**9} GB"
-                raise TfsmithError.of("archive-too-large", archive=archive.name, limit=limit)
-            if (path := place(entry.name)) == folder:
-                continue
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if entry.link is not None:
-                links[path] = entry
-            elif entry.twin is not None:
-                shutil.copy(place(entry.twin), path)
-            elif entry.data:
-                with path.open("wb") as file:
-                    shutil.copyfileobj(entry.data, file)
-                if entry.mode & stat.S_IXUSR:
-                    path.chmod(0o755)
-            progress.update(f"{count} files")
+        links = _write_files(archive, folder, strip, only)
     except (*_DAMAGE, OSError) as error:
-        if isinstance(error, OSError) and error.errno:  # gzip and bz2 raise it with no number
+        # gzip and bz2 report damage as an OSError with no number. One with a number is the disk's.
+        if isinstance(error, OSError) and error.errno:
             raise
-        reason = str(error).splitlines()[0] if str(error) else "it ends early"
-        raise TfsmithError.of("archive-damaged", archive=archive.name, reason=reason) from None
+        lines = str(error).splitlines() or ["it ends early"]
+        raise TfsmithError.of("archive-damaged", archive=archive.name, reason=lines[0]) from None
     _make_links(archive, folder, links)
 
 
+def _write_files(archive: Path, folder: Path, strip: int, only: Prefixes) -> dict[Path, _Entry]:
+    """Write the files and hard links. Returns the symbolic links, which are still to be made."""
+
+    def place(name: str) -> Path:
+        _check_name(archive, name)
+        return folder.joinpath(*PurePosixPath(name).parts[strip:])
+
+    links = {}
+    total_bytes = 0
+    for count, entry in enumerate(_entries(archive, only)):
+        total_bytes += entry.size
+        _check_limits(archive, count, total_bytes)
+        path = place(entry.name)
+        if path == folder:
+            continue
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if entry.link is not None:
+            links[path] = entry
+        elif entry.twin is not None:
+            shutil.copy(place(entry.twin), path)
+        elif entry.data:
+            _write_file(path, entry.data, entry.mode)
+        progress.update(f"{count} files")
+    return links
+
+
+def _check_name(archive: Path, name: str) -> None:
+    # Windows' rules take both kinds of slash, so they catch the escapes of every system.
+    path = PureWindowsPath(name)
+    if path.anchor or ".." in path.parts:
+        raise TfsmithError.of("archive-unsafe", [f"entry  {name}"], archive=archive.name)
+
+
+def _check_limits(archive: Path, count: int, total_bytes: int) -> None:
+    if count >= MAX_ENTRIES or total_bytes > MAX_BYTES:
+        limit = f"{MAX_ENTRIES:,} entries or {MAX_BYTES // 10**9} GB"
+        raise TfsmithError.of("archive-too-large", archive=archive.name, limit=limit)
+
+
+def _write_file(path: Path, data: IO[bytes], mode: int) -> None:
+    with path.open("wb") as file:
+        shutil.copyfileobj(data, file)
+    if mode & stat.S_IXUSR:
+        path.chmod(0o755)
+
+
 def _make_links(archive: Path, folder: Path, links: dict[Path, _Entry]) -> None:
-    """Links come last, so that no file is written through one."""
+    """Make the symbolic links. They come last, so that no file is written through one."""
 
     def refuse(entry: _Entry) -> TfsmithError:
         evidence = [f"entry  {entry.name} -> {entry.link}"]
@@ -101,9 +127,13 @@ def _entries(archive: Path, only: Prefixes) -> Iterator[_Entry]:
         file.seek(0)
         if magic == _AR_MAGIC:
             found = _tar_entries(_deb_data(file))
+        elif magic.startswith(b"PK"):
+            found = _zip_entries(file, only)
         else:
-            found = _zip_entries(file, only) if magic.startswith(b"PK") else _tar_entries(file)
-        yield from (entry for entry in found if entry.name.removeprefix("./").startswith(only))
+            found = _tar_entries(file)
+        for entry in found:
+            if entry.name.removeprefix("./").startswith(only):
+                yield entry
 
 
 def _tar_entries(file: IO[bytes]) -> Iterator[_Entry]:
@@ -136,7 +166,10 @@ def _zip_entries(file: IO[bytes], only: Prefixes) -> Iterator[_Entry]:
 
 
 def _deb_data(file: IO[bytes]) -> IO[bytes]:
-    """A deb is an ar file: each member has a 60-byte header with its name and its size."""
+    """Return the tar file in a deb.
+
+    A deb is an ar file: each member has a 60-byte header with its name and its size.
+    """
     file.seek(len(_AR_MAGIC))
     while header := file.read(60):
         size = int(header[48:58])

@@ -17,6 +17,7 @@ from tfsmith.problems import TfsmithError, diagnose
 
 KIND = "conda"
 LOCKS = Path(__file__).with_name("conda_locks.json")
+_SYSTEMS = {"linux": "linux", "macos": "osx", "windows": "win"}
 
 
 class Package(msgspec.Struct, frozen=True):
@@ -33,9 +34,12 @@ def channel() -> str:
 
 def subdir(platform: platforms.Platform) -> str:
     """Return conda's name for a system and processor, such as linux-64."""
-    system = {"linux": "linux", "macos": "osx", "windows": "win"}[platform.system]
-    arm = "aarch64" if platform.system == "linux" else "arm64"
-    return f"{system}-{'64' if platform.machine == 'x86_64' else arm}"
+    system = _SYSTEMS[platform.system]
+    if platform.machine == "x86_64":
+        return f"{system}-64"
+    if platform.system == "linux":
+        return f"{system}-aarch64"
+    return f"{system}-arm64"
 
 
 def lock_key(specs: Sequence[str], platform: platforms.Platform) -> str:
@@ -44,9 +48,14 @@ def lock_key(specs: Sequence[str], platform: platforms.Platform) -> str:
 
 
 def locked(specs: Sequence[str], platform: platforms.Platform) -> tuple[str, ...]:
-    """Return each package that `specs` were solved to, as an exact spec, if they ever were."""
+    """Return an exact spec for each package in the lock of `specs`; none if they have no lock."""
     packages = _locks().get(lock_key(specs, platform), "").split()
-    return tuple("{} =={} {}".format(*package.split("=")) for package in packages)
+    return tuple(map(_exact_spec, packages))
+
+
+def _exact_spec(package: str) -> str:
+    name, version, build = package.split("=")
+    return f"{name} =={version} {build}"
 
 
 @functools.cache
@@ -82,8 +91,13 @@ def packages(prefix: Path) -> list[Package]:
     if "://" not in channel():
         return found
     # A record has no credentials, and a mirror may want them.
+    return [_on_mirror(package) for package in found]
+
+
+def _on_mirror(package: Package) -> Package:
     mirror = channel().rstrip("/")
-    return [replace(each, url="/".join([mirror, *each.url.split("/")[-2:]])) for each in found]
+    subdir_and_file = package.url.split("/")[-2:]
+    return replace(package, url="/".join([mirror, *subdir_and_file]))
 
 
 def install(specs: Sequence[str], prefix: Path, files: Sequence[str] = ()) -> None:
@@ -92,27 +106,41 @@ def install(specs: Sequence[str], prefix: Path, files: Sequence[str] = ()) -> No
     If the channel has dropped a locked package, they are solved afresh, with a warning. With
     `files`, install just those packages, and ask no channel.
     """
-    if not files and (exact := locked(specs, platforms.current())):
+    if files:
+        _install(specs, specs, prefix, files)
+        return
+    if exact := locked(specs, platforms.current()):
         try:
-            return _install(specs, exact, prefix, ())
+            _install(specs, exact, prefix, ())
+            return
         except TfsmithError as error:
             if "SolverError" not in error.log:
                 raise
             progress.warn(diagnose("conda-lock-stale", specs=", ".join(specs)))
-    return _install(specs, specs, prefix, files)
+    _install(specs, specs, prefix, ())
 
 
 def _install(
     named: Sequence[str], specs: Sequence[str], prefix: Path, files: Sequence[str]
 ) -> None:
     store = cache.obtain("packages", "conda", lambda _: None, resume=True)
-    question = {"channel": channel(), "specs": specs, "files": files}
-    places = {"prefix": prefix, "store": store}
+    question = {
+        "channel": channel(),
+        "specs": specs,
+        "files": files,
+        "prefix": prefix,
+        "store": store,
+    }
     # A child, because the solver's 100 MB would otherwise stay for the length of a build.
     script = Path(__file__).with_name("conda_script.py")
     what = f"installing {', '.join(named)} from conda-forge"
+    process.ask(Path(sys.executable), script, question, list[str], what=what, env=_solver_env())
+
+
+def _solver_env() -> dict[str, str]:
+    env = dict(os.environ)
     # Under pip's build isolation, our own packages are not where that interpreter looks.
     solver = find_spec("rattler")
-    home = {"PYTHONPATH": str(Path(solver.origin).parents[1])} if solver and solver.origin else {}
-    env = os.environ | home
-    process.ask(Path(sys.executable), script, question | places, list[str], what=what, env=env)
+    if solver and solver.origin:
+        env["PYTHONPATH"] = str(Path(solver.origin).parents[1])
+    return env

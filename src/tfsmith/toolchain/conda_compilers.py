@@ -5,6 +5,7 @@ from tfsmith.versions import Range
 OLDEST = {"gcc": "7", "clang": "8"}
 SYSROOT = "2.17"
 """The glibc of conda-forge's oldest maintained sysroot."""
+# For each range of clang's versions, the newest gcc whose C++ library it can use.
 _CLANG_LIBSTDCXX = {"-11": "9", "12-15": "12", "16-": "13"}
 
 

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 import msgspec
@@ -46,7 +47,9 @@ class Needs(msgspec.Struct, frozen=True):
         """The versions of each family that will do."""
         stated = {family: Range(version) for family, version in self.stated}
         found = suitability.narrowed(suitability.for_standard(self.standard), stated)
-        return suitability.narrowed(found, suitability.for_cuda(self.cuda)) if self.cuda else found
+        if self.cuda:
+            return suitability.narrowed(found, suitability.for_cuda(self.cuda))
+        return found
 
 
 class Cxx(msgspec.Struct, frozen=True):
@@ -65,12 +68,20 @@ class Cxx(msgspec.Struct, frozen=True):
 
 
 def needs_of(installation: Installation, cuda: str | None = None) -> Needs:
-    """Return what a classic op asks. Its own Abseil states the oldest compilers."""
+    """Return what a classic op asks of a compiler.
+
+    The Abseil headers in that TensorFlow state the oldest compilers that they accept.
+    """
     headers = (folder / "absl/base/policy_checks.h" for folder in installation.includes)
     text = "".join(file.read_text(encoding="utf-8") for file in headers if file.is_file())
     stated = tuple((_FAMILIES[name], version) for name, version in _REQUIRES.findall(text))
-    standard, abi = installation.cxx_standard, installation.cxx11_abi
-    return Needs(installation.version, standard, abi, cuda=cuda, stated=stated)
+    return Needs(
+        release=installation.version,
+        standard=installation.cxx_standard,
+        cxx11_abi=installation.cxx11_abi,
+        cuda=cuda,
+        stated=stated,
+    )
 
 
 def words(variable: str) -> tuple[str, ...]:
@@ -78,8 +89,10 @@ def words(variable: str) -> tuple[str, ...]:
     value = os.environ.get(variable, "").strip()
     if value and variable == "CXX" and os.path.isfile(value):
         return (value,)
+    if sys.platform == "win32":
+        value = value.replace("\\", "\\\\")  # shlex would take a path's backslashes for escapes
     try:
-        return tuple(shlex.split(value.replace("\\", "\\\\") if sys.platform == "win32" else value))
+        return tuple(shlex.split(value))
     except ValueError as error:
         raise TfsmithError.of("bad-variable", variable=variable, reason=error) from None
 
@@ -89,7 +102,8 @@ def choose(needs: Needs, named: Sequence[str] = ()) -> Cxx:
 
     If none will, one comes from conda-forge. Raises TfsmithError if a named one will not do.
     """
-    if argv := tuple(named) or words("CXX"):
+    argv = tuple(named) or words("CXX")
+    if argv:
         chosen = _named(argv)
         fix = "unset CXX, and tfsmith finds or installs a compiler that works"
         if fault := _fault(chosen, needs, fix):
@@ -108,11 +122,15 @@ def choose(needs: Needs, named: Sequence[str] = ()) -> Cxx:
 
 
 def first_fitting(needs: Needs, candidates: Iterable[compilers.Compiler]) -> Cxx | Diagnosis | None:
-    """Return the first compiler that will do, or else the first one's fault. None is for none."""
+    """Return the first compiler that will do, or else the fault of the first one.
+
+    Returns None if there are no candidates.
+    """
     first_fault = None
     for found in candidates:
         chosen = Cxx((str(found.cxx),), found.family, found.version, found.cxx)
-        if not (fault := _fault(chosen, needs, None)):
+        fault = _fault(chosen, needs, None)
+        if not fault:
             return chosen
         first_fault = first_fault or fault
     return first_fault
@@ -122,7 +140,9 @@ def gcc_for(needs: Needs) -> int:
     """Return the version of gcc to provision."""
     span = needs.accepted["gcc"]
     enough = max(PROVISIONED_GCC, int(major(span.low or "0")))
-    return min(enough, int(major(span.high))) if span.high else enough
+    if span.high:
+        return min(enough, int(major(span.high)))
+    return enough
 
 
 def provision(version: int) -> Cxx:
@@ -134,31 +154,38 @@ def provision(version: int) -> Cxx:
 
 
 def _named(argv: tuple[str, ...]) -> Cxx:
-    # The compiler is the last word before any flag, as in `ccache g++ -m64`.
-    count = next((n for n, word in enumerate(argv) if n and word.startswith("-")), len(argv))
-    programs = [shutil.which(word) for word in argv[:count]]
-    found = compilers.describe(argv[count - 1]) if all(programs) else None
+    """Describe a command such as `ccache g++ -m64`: any launchers, the compiler, then flags."""
+    programs = [argv[0], *takewhile(lambda word: not word.startswith("-"), argv[1:])]
+    flags = argv[len(programs) :]
+    paths = [shutil.which(program) for program in programs]
+    found = compilers.describe(programs[-1]) if all(paths) else None
     if not found:
         evidence = [f"{shlex.join(argv)} is missing, or does not compile C++"]
-        raise TfsmithError.of(
-            "compiler-missing", evidence, "correct CXX, or unset it", compiler=argv[0]
-        )
-    launchers = [os.path.abspath(program or "") for program in programs[:-1]]
-    return Cxx((*launchers, str(found.cxx), *argv[count:]), found.family, found.version, found.cxx)
+        fix = "correct CXX, or unset it"
+        raise TfsmithError.of("compiler-missing", evidence, fix, compiler=argv[0])
+    launchers = [os.path.abspath(path or "") for path in paths[:-1]]
+    return Cxx((*launchers, str(found.cxx), *flags), found.family, found.version, found.cxx)
 
 
 def _fault(compiler: Cxx, needs: Needs, fix: str | None) -> Diagnosis | None:
-    family, accepted = compiler.family, needs.accepted
+    """Return why a compiler will not do, or None if it will."""
+    family = compiler.family
+    accepted = needs.accepted
     facts = {"compiler": f"{family} {compiler.version}", "release": needs.release}
     match suitability.verdict(accepted, family, compiler.version):
         case "too-old":
             needed = f"{family} {accepted[family].low} or later"
             return diagnose("compiler-too-old", (), fix, needed=needed, **facts)
         case "too-new":
-            facts |= {"needed": f"{family} {accepted[family].high}", "cuda": str(needs.cuda)}
+            facts["needed"] = f"{family} {accepted[family].high}"
+            facts["cuda"] = str(needs.cuda)
             return diagnose("compiler-too-new-for-cuda", (), fix, **facts)
-    if compiler.like_msvc or sys.platform != "linux":
-        return None if compiler.like_msvc or sys.platform != "win32" else diagnose("msvc-not-found")
+    if compiler.like_msvc:
+        return None
+    if sys.platform == "win32":
+        return diagnose("msvc-not-found")
+    if sys.platform != "linux":
+        return None
     if reason := _library_fault(compiler, needs):
         return diagnose("compiler-unsuitable", (), fix, reason=reason, **facts)
     return None
@@ -178,7 +205,7 @@ def _library_fault(compiler: Cxx, needs: Needs) -> str | None:
 
 
 def _with_linker(compiler: Cxx) -> Cxx:
-    """GNU ld takes six times as long as gold over TensorFlow's symbols."""
+    """Choose a fast linker, if one works. GNU ld takes six times as long as gold on TensorFlow."""
     if sys.platform == "linux":
         for linker in _FAST_LINKERS:
             if process.probe([*compiler.argv, f"-fuse-ld={linker}", "-Wl,--version"]):

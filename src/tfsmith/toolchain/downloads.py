@@ -18,18 +18,23 @@ if TYPE_CHECKING:
 KIND = "download"
 ATTEMPTS = 4
 TIMEOUT_SECONDS = 60
+MISSING = (404, 410)
 TRANSIENT = (408, 429, 500, 502, 503, 504)
 
 
 def file_name(url: str) -> str:
     """Return a name for a URL's file that is safe on every system."""
-    name = re.sub(r"[^\w.+~-]", "_", unquote(urlsplit(url).path).rpartition("/")[2]).lstrip(".")
+    last_part = unquote(urlsplit(url).path).rpartition("/")[2]
+    name = re.sub(r"[^\w.+~-]", "_", last_part).lstrip(".")
     return name or "download"
 
 
 def entry_name(url: str, sha256: str | None) -> str:
     """Return a download's name in the cache: by its content, where that is known."""
-    return f"{file_name(url)[:40]}-{sha256[:16] if sha256 else cache.key(split(url)[0])}"
+    readable = file_name(url)[:40]
+    if sha256:
+        return f"{readable}-{sha256[:16]}"
+    return f"{readable}-{cache.key(_public(url))}"
 
 
 def fetch(urls: Sequence[str], sha256: str | None, sha256_url: str | None = None) -> Path:
@@ -41,7 +46,10 @@ def fetch(urls: Sequence[str], sha256: str | None, sha256_url: str | None = None
 
     def make(folder: Path) -> None:
         with progress.step(f"Download {name}"):
-            save(urls, folder / name, sha256 or (_published(sha256_url) if sha256_url else None))
+            expected = sha256
+            if not expected and sha256_url:
+                expected = _published_hash(sha256_url)
+            save(urls, folder / name, expected or None)
 
     return cache.obtain(KIND, entry_name(urls[0], sha256), make, resume=True) / name
 
@@ -52,7 +60,7 @@ def has(url: str, sha256: str | None) -> bool:
 
 
 def adopt(url: str, sha256: str | None, file: Path) -> None:
-    """Put a copy of a file that the caller has checked in the cache, as that download."""
+    """Copy a file into the cache as the download of `url`. The caller has checked its hash."""
 
     def make(folder: Path) -> None:
         shutil.copyfile(file, folder / file_name(url))
@@ -74,52 +82,88 @@ def save(urls: Sequence[str], target: Path, sha256: str | None) -> None:
     raise errors[0]
 
 
+def _public(url: str) -> str:
+    """Return a URL without its credentials."""
+    return split(url)[0]
+
+
 def _save_checked(url: str, part: Path, sha256: str | None) -> None:
     left_over = part.exists()
     _transfer(url, part, resume=sha256 is not None)
-    if sha256 and (found := disk.digest(part)) != sha256:
-        part.unlink()
-        if left_over:  # the fault can lie in what an earlier run left
-            return _save_checked(url, part, sha256)
-        evidence = [f"from      {split(url)[0]}", f"expected  {sha256}", f"received  {found}"]
-        fix = "try another --mirror; a proxy's error page or a regenerated archive can cause this"
-        raise TfsmithError.of("checksum-mismatch", evidence, fix, file=file_name(url))
-    return None
+    if not sha256:
+        return
+    received = disk.digest(part)
+    if received == sha256:
+        return
+    part.unlink()
+    if left_over:  # the fault can lie in what an earlier run left, so start afresh
+        _save_checked(url, part, sha256)
+        return
+    evidence = [f"from      {_public(url)}", f"expected  {sha256}", f"received  {received}"]
+    fix = "try another --mirror; a proxy's error page or a regenerated archive can cause this"
+    raise TfsmithError.of("checksum-mismatch", evidence, fix, file=file_name(url))
 
 
 def _transfer(url: str, part: Path, *, resume: bool) -> None:
-    """Only a file with a known hash resumes: nothing else shows that its halves belong together."""
+    """Download to `part`, and try again until several attempts in a row add nothing.
+
+    Only a file with a known hash should `resume`: nothing else shows that its halves match.
+    """
     import httpx
 
-    def size() -> int:
-        return part.stat().st_size if resume and part.exists() else 0
+    def kept_bytes() -> int:
+        if resume and part.exists():
+            return part.stat().st_size
+        return 0
 
-    failures, shown = 0, split(url)[0]
+    failures = 0
     while True:
-        before = size()
+        offset = kept_bytes()
         try:
-            return _request(url, part, before)
+            _request(url, part, offset)
+            return
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else 0
-            reason = f"HTTP {status}" if status else redact(str(error)) or type(error).__name__
-            if status in (404, 410):
-                raise TfsmithError.of("download-missing", url=shown, status=reason) from None
-            if "CERTIFICATE_VERIFY_FAILED" in reason:
-                fix = "set SSL_CERT_FILE to a bundle that holds your proxy's root certificate"
-                raise TfsmithError.of("tls-certificate", [reason], fix, url=shown) from None
-            failures = 0 if size() > before else failures + 1
-            if failures == ATTEMPTS or (status and status not in TRANSIENT):
-                raise TfsmithError.of("download-failed", url=shown, reason=reason) from None
+            if kept_bytes() > offset:
+                failures = 0
+            else:
+                failures += 1
+            if fault := _final_error(url, error, last_attempt=failures == ATTEMPTS):
+                raise fault from None
             time.sleep(0.25 * (2**failures - 1))
 
 
+def _final_error(url: str, error: Exception, *, last_attempt: bool) -> TfsmithError | None:
+    """Return the error that ends a download, or None if another attempt is worth making."""
+    import httpx
+
+    if isinstance(error, httpx.HTTPStatusError):
+        status = error.response.status_code
+        reason = f"HTTP {status}"
+        if status in MISSING:
+            return TfsmithError.of("download-missing", url=_public(url), status=reason)
+        may_pass = status in TRANSIENT
+    else:
+        reason = redact(str(error)) or type(error).__name__
+        if "CERTIFICATE_VERIFY_FAILED" in reason:
+            fix = "set SSL_CERT_FILE to a bundle that holds your proxy's root certificate"
+            return TfsmithError.of("tls-certificate", [reason], fix, url=_public(url))
+        may_pass = True
+    if may_pass and not last_attempt:
+        return None
+    return TfsmithError.of("download-failed", url=_public(url), reason=reason)
+
+
 def _request(url: str, part: Path, offset: int) -> None:
-    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={offset}-"} if offset else {})
+    headers = {"Accept-Encoding": "identity"}
+    if offset:
+        headers["Range"] = f"bytes={offset}-"
     with _client() as client, client.stream("GET", url, headers=headers) as response:
         if offset and response.status_code == 416:  # nothing is left to send
             return
         response.raise_for_status()
-        done = offset if response.status_code == 206 else 0
+        done = offset
+        if response.status_code != 206:  # the server sends the whole file
+            done = 0
         total = done + int(response.headers.get("Content-Length", 0))
         with part.open("ab" if done else "wb") as file:
             for block in response.iter_raw():
@@ -127,14 +171,15 @@ def _request(url: str, part: Path, offset: int) -> None:
                 progress.update(f"{done / 1e6:.0f} MB", done, total)
 
 
-def _published(url: str) -> str:
+def _published_hash(url: str) -> str:
     import tempfile
 
     with tempfile.TemporaryDirectory() as folder:
-        save([url], Path(folder, "hash"), None)
-        found = re.search(rb"\b[0-9a-f]{64}\b", Path(folder, "hash").read_bytes())
+        file = Path(folder, "hash")
+        save([url], file, None)
+        found = re.search(rb"\b[0-9a-f]{64}\b", file.read_bytes())
     if not found:
-        raise TfsmithError.of("download-failed", url=split(url)[0], reason="it holds no SHA-256")
+        raise TfsmithError.of("download-failed", url=_public(url), reason="it holds no SHA-256")
     return found[0].decode()
 
 

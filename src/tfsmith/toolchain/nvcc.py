@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -19,7 +20,24 @@ from tfsmith.versions import version_key
 OLDEST_PROVISIONED = 12
 """conda-forge has nvcc only from CUDA 12 on. TensorFlow's wheels use CUDA 12 from 2.15 on."""
 _ARCH = re.compile(r"(?:sm_?|compute_?)?(\d{1,2})\.?(\d[af]?)", re.IGNORECASE)
-_PROGRAM = "nvcc.exe" if sys.platform == "win32" else "nvcc"
+_SET_CUDACXX = "set CUDACXX to the path of nvcc, or unset it"
+if sys.platform == "win32":
+    _PROGRAM = "nvcc.exe"
+    _STATIC_RUNTIME = "cudart_static.lib"
+else:
+    _PROGRAM = "nvcc"
+    _STATIC_RUNTIME = "libcudart_static.a"
+
+
+class _Candidate(NamedTuple):
+    """An nvcc that may do."""
+
+    program: Path
+    version: str
+
+    @property
+    def major(self) -> int:
+        return _major(self.version)
 
 
 class Nvcc(msgspec.Struct, frozen=True):
@@ -44,10 +62,13 @@ class Nvcc(msgspec.Struct, frozen=True):
 
 def architectures(named: Sequence[str]) -> tuple[str, ...]:
     """Return `8.6`, `sm_86` and similar spellings as `86`. The default is this machine's GPUs."""
-    words = [word for text in named for word in re.findall(r"[^,;\s]+", text)]
+    words = re.findall(r"[^,;\s]+", " ".join(named))
+    if not words:
+        words = [gpu.capability for gpu in gpus.gpus() if gpu.capability]
     found = set()
-    for word in words or [gpu.capability for gpu in gpus.gpus() if gpu.capability]:
-        if not (match := _ARCH.fullmatch(word)):
+    for word in words:
+        match = _ARCH.fullmatch(word)
+        if not match:
             raise TfsmithError.of("bad-cuda-arch", arch=word)
         found.add(match[1] + match[2].lower())
     return tuple(sorted(found, key=lambda arch: (version_key(arch), arch)))
@@ -62,10 +83,10 @@ def cuda_of(installation: Installation) -> str | None:
     stated = installation.cuda_version or ""
     if re.match(r"\d{1,2}(\.|$)", stated):  # On Windows it is part of a DLL's name: 64_112.
         return stated
-    known = [
-        one for one in releases.all_releases() if version_key(one.minor) <= installation.release
-    ]
-    return releases.recipe(known[-1], "linux").cuda.value or None if known else None
+    for release in reversed(releases.all_releases()):
+        if version_key(release.minor) <= installation.release:
+            return releases.recipe(release, "linux").cuda.value or None
+    return None
 
 
 def choose_for(
@@ -89,73 +110,122 @@ def choose(wanted: str | None, archs: Sequence[str], fallback: Sequence[str] = (
     Raises TfsmithError if there is no toolkit, or none that knows an architecture.
     """
     refusal = TfsmithError.of("cuda-not-found", fix="install the CUDA toolkit, or pass --no-cuda")
-    for program, version in _candidates(wanted, archs):
-        known = _known(program)
-        if unknown := [arch for arch in archs if arch.rstrip("af") not in known]:
-            evidence = [f"{program} compiles for {', '.join(known)}"]
-            fix = (
-                "name one of those with --cuda-arch, or set CUDACXX to an nvcc that knows this GPU"
-            )
-            refusal = TfsmithError.of(
-                "gpu-arch-unsupported", evidence, fix, arch=f"sm_{unknown[0]}", cuda=version
-            )
-            continue
-        usual = [arch for arch in architectures(fallback) if arch in known] if fallback else []
-        root = program.parent.parent
-        include = _holding(root, "cuda_runtime.h", "include", "targets/*/include")
-        runtime = "cudart_static.lib" if sys.platform == "win32" else "libcudart_static.a"
-        libraries = _holding(root, runtime, "lib64", "targets/*/lib", "lib", "lib/*")
-        warnings = []
-        if wanted and _major(wanted) != _major(version):
-            warnings.append(diagnose("nvcc-of-another-cuda", found=version, wanted=_major(wanted)))
-        chosen = tuple(archs or usual or known[:1])
-        return Nvcc(program, version, include, libraries, overlay(include), chosen, tuple(warnings))
+    for candidate in _candidates(wanted, archs):
+        known = _known_archs(candidate.program)
+        unknown = [arch for arch in archs if arch.rstrip("af") not in known]
+        if not unknown:
+            return _toolkit(candidate, wanted, _chosen_archs(archs, fallback, known))
+        refusal = _unsupported(candidate, unknown[0], known)
     raise refusal
 
 
-def _candidates(wanted: str | None, archs: Sequence[str]) -> Iterator[tuple[Path, str]]:
-    """Yield each nvcc to try, with its version. Nothing is downloaded until it is asked for."""
+def _unsupported(candidate: _Candidate, arch: str, known: list[str]) -> TfsmithError:
+    evidence = [f"{candidate.program} compiles for {', '.join(known)}"]
+    fix = "name one of those with --cuda-arch, or set CUDACXX to an nvcc that knows this GPU"
+    return TfsmithError.of(
+        "gpu-arch-unsupported", evidence, fix, arch=f"sm_{arch}", cuda=candidate.version
+    )
+
+
+def _chosen_archs(
+    archs: Sequence[str], fallback: Sequence[str], known: list[str]
+) -> tuple[str, ...]:
+    usual = []
+    if fallback:
+        usual = [arch for arch in architectures(fallback) if arch in known]
+    return tuple(archs or usual or known[:1])
+
+
+def _toolkit(candidate: _Candidate, wanted: str | None, archs: tuple[str, ...]) -> Nvcc:
+    root = candidate.program.parent.parent
+    include = _folder_holding(root, "cuda_runtime.h", "include", "targets/*/include")
+    libraries = _folder_holding(root, _STATIC_RUNTIME, "lib64", "targets/*/lib", "lib", "lib/*")
+    warnings = []
+    if wanted and _major(wanted) != candidate.major:
+        warnings.append(
+            diagnose("nvcc-of-another-cuda", found=candidate.version, wanted=_major(wanted))
+        )
+    return Nvcc(
+        program=candidate.program,
+        version=candidate.version,
+        include=include,
+        libraries=libraries,
+        overlay=overlay(include),
+        archs=archs,
+        warnings=tuple(warnings),
+    )
+
+
+def _candidates(wanted: str | None, archs: Sequence[str]) -> Iterator[_Candidate]:
+    """Yield each nvcc to try, best first. Nothing is downloaded until it is asked for."""
     if named := os.environ.get("CUDACXX"):
-        if not (found := shutil.which(os.path.expanduser(named))):
-            fix = "set CUDACXX to the path of nvcc, or unset it"
-            raise TfsmithError.of("cuda-not-found", [f"CUDACXX={named} is not a program"], fix)
-        yield Path(found).resolve(), _version(Path(found))
+        yield _named(named)
         return
-    installed = [(one.root / "bin" / _PROGRAM, one.version) for one in gpus.cuda_toolkits()]
     major = _major(wanted) if wanted else None
-    yield from (one for one in installed if major in (None, _major(one[1])))
-    others = [one for one in installed if major not in (None, _major(one[1]))]
+    matching, others = _installed(major)
+    yield from matching
     if sys.platform != "linux":
-        yield from sorted(others, key=lambda one: abs(_major(one[1]) - (major or 0)))
+        yield from sorted(others, key=lambda other: abs(other.major - (major or 0)))
         return
     if major and major < OLDEST_PROVISIONED:
-        yield from (one for one in others if _major(one[1]) == OLDEST_PROVISIONED)
+        # conda-forge would give this major version anyway, so spare the download.
+        yield from (other for other in others if other.major == OLDEST_PROVISIONED)
     try:
         yield _provision(wanted, archs)
     except TfsmithError as error:
-        instead = others[0][0] if others else None
-        missing = diagnose("nvcc-not-provisioned", wanted=major or OLDEST_PROVISIONED, nvcc=instead)
-        raise TfsmithError(*error.diagnoses, missing, log=error.log) from None
+        raise _not_provisioned(error, major, others) from None
 
 
-def _provision(wanted: str | None, archs: Sequence[str]) -> tuple[Path, str]:
-    """Install the newest nvcc of `wanted`'s major version from conda-forge.
+def _named(name: str) -> _Candidate:
+    found = shutil.which(os.path.expanduser(name))
+    if not found:
+        raise TfsmithError.of("cuda-not-found", [f"CUDACXX={name} is not a program"], _SET_CUDACXX)
+    return _Candidate(Path(found).resolve(), _version(Path(found)))
 
-    It is newer than `wanted` only if a GPU needs that, as it can then need a newer driver too.
-    """
-    major, minor = (*version_key(wanted or ""), 0, 0)[:2]
-    newest_gpu = max((version_key(arch)[0] for arch in archs), default=0)
-    if major < OLDEST_PROVISIONED:
-        versions = f">={OLDEST_PROVISIONED},<{OLDEST_PROVISIONED + 1}"
-    elif newest_gpu > int(
-        releases.cuda_toolkit(f"{major}.{minor}").max_capability.replace(".", "")
-    ):
-        versions = f">={major},<{major + 1}"
-    else:
-        versions = f">={major},<{major}.{minor + 1}"
+
+def _installed(major: int | None) -> tuple[list[_Candidate], list[_Candidate]]:
+    """Return this machine's nvccs of a major version, and its others. None matches them all."""
+    matching = []
+    others = []
+    for toolkit in gpus.cuda_toolkits():
+        candidate = _Candidate(toolkit.root / "bin" / _PROGRAM, toolkit.version)
+        if major is None or candidate.major == major:
+            matching.append(candidate)
+        else:
+            others.append(candidate)
+    return matching, others
+
+
+def _not_provisioned(
+    error: TfsmithError, major: int | None, others: list[_Candidate]
+) -> TfsmithError:
+    instead = others[0].program if others else None
+    missing = diagnose("nvcc-not-provisioned", wanted=major or OLDEST_PROVISIONED, nvcc=instead)
+    return TfsmithError(*error.diagnoses, missing, log=error.log)
+
+
+def _provision(wanted: str | None, archs: Sequence[str]) -> _Candidate:
+    """Install the newest nvcc of `wanted`'s major version from conda-forge."""
+    version = f"cuda-version {_conda_range(wanted, archs)}"
     parts = ["cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static", "cuda-cccl"]
-    program = conda.environment([f"cuda-version {versions}", *parts]) / "bin" / _PROGRAM
-    return program, _version(program)
+    program = conda.environment([version, *parts]) / "bin" / _PROGRAM
+    return _Candidate(program, _version(program))
+
+
+def _conda_range(wanted: str | None, archs: Sequence[str]) -> str:
+    """Return the versions of CUDA that will do.
+
+    They go past `wanted` only if a GPU needs that, as a newer CUDA can need a newer driver too.
+    """
+    major, minor, *_ = (*version_key(wanted or ""), 0, 0)
+    if major < OLDEST_PROVISIONED:
+        return f">={OLDEST_PROVISIONED},<{OLDEST_PROVISIONED + 1}"
+    newest_gpu = max((version_key(arch)[0] for arch in archs), default=0)
+    capability = releases.cuda_toolkit(f"{major}.{minor}").max_capability
+    newest_known_gpu = int(capability.replace(".", ""))
+    if newest_gpu > newest_known_gpu:
+        return f">={major},<{major + 1}"
+    return f">={major},<{major}.{minor + 1}"
 
 
 def _major(version: str) -> int:
@@ -164,19 +234,19 @@ def _major(version: str) -> int:
 
 def _version(program: Path) -> str:
     banner = process.run([program, "--version"], timeout=60).check("starting nvcc")
-    if not (match := re.search(r"release (\d+\.\d+)", banner)):
-        fix = "set CUDACXX to the path of nvcc, or unset it"
-        raise TfsmithError.of("cuda-not-found", [f"{program} is not nvcc"], fix)
+    match = re.search(r"release (\d+\.\d+)", banner)
+    if not match:
+        raise TfsmithError.of("cuda-not-found", [f"{program} is not nvcc"], _SET_CUDACXX)
     return match[1]
 
 
-def _known(program: Path) -> list[str]:
+def _known_archs(program: Path) -> list[str]:
     # --list-gpu-code came with CUDA 11. The help text has always listed the architectures.
     listing = process.probe([program, "--list-gpu-code"]) or process.probe([program, "--help"])
     return sorted(set(re.findall(r"\bsm_(\d+)\b", listing or "")), key=int)
 
 
-def _holding(root: Path, file: str, *patterns: str) -> Path:
+def _folder_holding(root: Path, file: str, *patterns: str) -> Path:
     for pattern in patterns:
         for found in root.glob(f"{pattern}/{file}"):
             return found.parent

@@ -22,13 +22,16 @@ def resolve(spec: str | None) -> Python:
 
     A version that this machine lacks comes from conda-forge. Raises TfsmithError.
     """
-    if spec and pythons.VERSION.fullmatch(spec):
-        if installed := pythons.find(spec):
-            return installed
-        path = pythons.inside(conda.environment([f"python={spec}", "pip"]))
+    path: Path | None
+    if not spec:
+        path = pythons.active()
+    elif not pythons.VERSION.fullmatch(spec):
+        path = pythons.named(spec)
+    elif installed := pythons.find(spec):
+        return installed
     else:
-        path = pythons.named(spec) if spec else pythons.active()
-    found = pythons.describe(path) if path else None
+        path = pythons.inside(conda.environment([f"python={spec}", "pip"]))
+    found = path and pythons.describe(path)
     if not found:
         raise TfsmithError.of("python-not-found", spec=spec or path)
     return found
@@ -43,9 +46,7 @@ def environment(base: Python, requirements: Sequence[str], no_deps: Sequence[str
             install(python, requirements)
             install(python, no_deps, "--no-deps")
 
-    readable = re.sub(r"[^\w.]+", "-", requirements[0])[:40].strip("-.") if requirements else "bare"
-    key = cache.key(base.path.resolve(), base.version, requirements, no_deps)[:8]
-    name = f"{readable}-py{base.minor}-{key}"
+    name = _entry_name(base, requirements, no_deps)
     if cache.ready("venv", name) and not pythons.inside(cache.root() / "venv" / name):
         cache.evict("venv", name)  # its base interpreter is gone
     return _interpreter(cache.obtain("venv", name, make), base)
@@ -70,45 +71,52 @@ def install(python: Python, requirements: Sequence[str | Path], *options: str) -
         return
     what = f"installing {', '.join(map(str, requirements))}"
     if _suits_uv(python):
-        # As pip does. Without byte-code files, importing TensorFlow takes three times as long.
-        options += () if "--no-compile" in options else ("--compile-bytecode",)
+        # Compile as pip does. Without byte code, importing TensorFlow takes three times as long.
+        if "--no-compile" not in options:
+            options += ("--compile-bytecode",)
         _uv(what, "pip", "install", "--python", python.path, *options, "--", *requirements)
     else:
-        argv: process.Argv = [
-            python.path,
-            "-m",
-            "pip",
-            "install",
-            "--prefer-binary",
-            *options,
-            "--",
-        ]
-        process.run([*argv, *requirements]).check(what)
+        pip: process.Argv = [python.path, "-m", "pip", "install", "--prefer-binary"]
+        process.run([*pip, *options, "--", *requirements]).check(what)
 
 
 def only_from(folder: str | None) -> tuple[str, ...]:
     """Return the options that make a folder of wheels stand in for PyPI; none for no folder."""
-    return ("--no-index", f"--find-links={folder}") if folder else ()
+    if not folder:
+        return ()
+    return "--no-index", f"--find-links={folder}"
 
 
 def gather(base: Python, requirements: Sequence[str], no_deps: Sequence[str], folder: Path) -> None:
-    """Put in `folder` the wheels from which `only_from` makes such an environment.
+    """Save in `folder` every wheel that an environment needs, for `only_from` to install offline.
 
     `base` must have pip, as uv cannot save wheels. What PyPI has only as source is built.
     """
-    jobs: list[tuple[Sequence[str], Sequence[str]]] = [
-        (("wheel", "--wheel-dir"), requirements),
-        (("wheel", "--no-deps", "--wheel-dir"), no_deps),
-    ]
+    _save_wheels(base, requirements, "wheel", "--wheel-dir", folder)
+    _save_wheels(base, no_deps, "wheel", "--no-deps", "--wheel-dir", folder)
     if not _suits_uv(base):
+        # virtualenv runs in our interpreter, and not in `base`.
         ours = "--python-version={}.{}".format(*sys.version_info)
-        jobs.append((("download", "--only-binary=:all:", ours, "--dest"), [OLD_VIRTUALENV]))
-    index = {"PIP_INDEX_URL": url} if (url := os.environ.get("UV_DEFAULT_INDEX")) else {}
-    env = {**os.environ, **index, "PIP_NO_CACHE_DIR": "1", "PIP_PREFER_BINARY": "1"}
-    for command, wanted in jobs:
-        if wanted:
-            argv: process.Argv = [base.path, "-m", "pip", *command, folder, "--", *wanted]
-            process.run(argv, env=env).check(f"fetching {', '.join(wanted)}")
+        download = ("download", "--only-binary=:all:", ours, "--dest", folder)
+        _save_wheels(base, [OLD_VIRTUALENV], *download)
+
+
+def _save_wheels(base: Python, wanted: Sequence[str], *pip_arguments: str | Path) -> None:
+    if not wanted:
+        return
+    env = {**os.environ, "PIP_NO_CACHE_DIR": "1", "PIP_PREFER_BINARY": "1"}
+    if index := os.environ.get("UV_DEFAULT_INDEX"):
+        env["PIP_INDEX_URL"] = index
+    argv: process.Argv = [base.path, "-m", "pip", *pip_arguments, "--", *wanted]
+    process.run(argv, env=env).check(f"fetching {', '.join(wanted)}")
+
+
+def _entry_name(base: Python, requirements: Sequence[str], no_deps: Sequence[str]) -> str:
+    readable = "bare"
+    if requirements:
+        readable = re.sub(r"[^\w.]+", "-", requirements[0])[:40].strip("-.")
+    key = cache.key(base.path.resolve(), base.version, requirements, no_deps)[:8]
+    return f"{readable}-py{base.minor}-{key}"
 
 
 def _suits_uv(python: Python) -> bool:

@@ -7,21 +7,24 @@ from tfsmith import installs, releases
 from tfsmith.host import platforms
 from tfsmith.host.pythons import Python
 from tfsmith.problems import TfsmithError
-from tfsmith.releases import version_key
 from tfsmith.toolchain import pythons
+from tfsmith.versions import version_key
+
+# Each cap, and the first release that does not need it.
+_CAPS = {"protobuf<3.21": (2, 10), "numpy<2": (2, 16)}
 
 
 def caps(release: releases.Release) -> list[str]:
     """Return the upper bounds that a release's wheel needs but does not state."""
-    bounds = {"protobuf<3.21": (2, 10), "numpy<2": (2, 16)}
-    return [cap for cap, until in bounds.items() if version_key(release.minor) < until]
+    return [cap for cap, until in _CAPS.items() if version_key(release.minor) < until]
 
 
 def requirements(release: releases.Release) -> list[str]:
     """Return what to install for a release: its smallest wheel, and its caps."""
-    split = sys.platform == "linux" and platform.machine() == "x86_64"
-    suffix = "-cpu" if split and version_key(release.minor) >= (2, 1) else ""
-    return [f"tensorflow{suffix}=={release.version}", *caps(release)]
+    on_x86_linux = sys.platform == "linux" and platform.machine() == "x86_64"
+    has_cpu_wheel = on_x86_linux and version_key(release.minor) >= (2, 1)
+    distribution = "tensorflow-cpu" if has_cpu_wheel else "tensorflow"
+    return [f"{distribution}=={release.version}", *caps(release)]
 
 
 def provision(version: str, python: str | None = None) -> Python:
@@ -49,7 +52,9 @@ def provision(version: str, python: str | None = None) -> Python:
 
 def choose(python: str | None, tf: str | None) -> Python:
     """Return the interpreter that `--python` and `--tf` together mean."""
-    return provision(tf, python) if tf else pythons.resolve(python)
+    if tf:
+        return provision(tf, python)
+    return pythons.resolve(python)
 
 
 def installation(python: str | None, tf: str | None) -> installs.Installation:

@@ -165,3 +165,9 @@ def test_another_users_pythons_are_passed_over(tmp_path):
 def test_a_table_lines_up_with_wide_characters(capsys):
     output.print_table([("算子", 1), ("abcde", 2)])
     assert capsys.readouterr().out == "算子   1\nabcde  2\n"
+
+
+def test_json_is_utf8_and_has_no_number_that_a_parser_refuses(capsysbinary):
+    output.print_json(["算子", LATIN, float("nan"), float("inf")])
+    printed = capsysbinary.readouterr().out.decode()
+    assert "".join(printed.split()) == '["算子","caf\\udce9",null,null]'

@@ -1,6 +1,7 @@
 """Prints what `tfsmith build` made."""
 
 import os
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from tfsmith.problems import printable
 
 if TYPE_CHECKING:
     from tfsmith.source.api import BuildResult
-    from tfsmith.source.selective.comparison import Comparison, Figures
+    from tfsmith.source.selective.comparison import Comparison, ModelRun
 
 LISTED = 8
 FOLDERS = ("include/", "example/", "lib/cmake/", "lib/pkgconfig/")
@@ -21,50 +22,79 @@ def print_result(built: "BuildResult", folder: Path) -> None:
     """Print where the actions ran, how the result was verified, and its files."""
     from tfsmith.source.results.manifest import read
 
-    actions, manifest = built.actions, read(built.manifest)
-    counts = {
-        "from the remote cache": actions.remote_cache,
-        "from the disk cache": actions.disk_cache,
-        "run remotely": actions.remote,
-        "run here": actions.local,
-    }
-    if said := [f"{count:,} {where}" for where, count in counts.items() if count]:
-        click.echo(f"Actions: {', '.join(said)}")
-    verified = f"Verified{' under qemu-user' if built.emulated else ''}: {built.verified}"
-    click.echo(
-        verified
-        if built.verified
-        else "It is built. tfsmith does not run the result of a Bazel label."
-    )
+    manifest = read(built.manifest)
+    _print_actions(built)
+    click.echo(_verification(built))
     if built.comparison:
         _print_comparison(built.comparison)
     if manifest.glibc:
         click.echo(f"It runs on {manifest.machine} Linux with glibc {manifest.glibc} or later.")
-    shown = [name for name in manifest.outputs if not name.startswith(FOLDERS)][:LISTED]
-    shown += [each for each in FOLDERS if any(name.startswith(each) for name in manifest.outputs)]
-    for name in (*shown, built.manifest.name):
+    for name in (*_listed(manifest.outputs), built.manifest.name):
         click.echo(f"  {os.path.join(folder, name)}")
 
 
+def _print_actions(built: "BuildResult") -> None:
+    counts = {
+        "from the remote cache": built.actions.remote_cache,
+        "from the disk cache": built.actions.disk_cache,
+        "run remotely": built.actions.remote,
+        "run here": built.actions.local,
+    }
+    parts = [f"{count:,} {where}" for where, count in counts.items() if count]
+    if parts:
+        click.echo(f"Actions: {', '.join(parts)}")
+
+
+def _verification(built: "BuildResult") -> str:
+    if not built.verified:
+        return "It is built. tfsmith does not run the result of a Bazel label."
+    if built.emulated:
+        return f"Verified under qemu-user: {built.verified}"
+    return f"Verified: {built.verified}"
+
+
+def _listed(outputs: Collection[str]) -> list[str]:
+    """Return the first few files, and then each of FOLDERS in place of all that it holds."""
+    files = [name for name in outputs if not name.startswith(FOLDERS)]
+    listed = files[:LISTED]
+    for folder in FOLDERS:
+        if any(name.startswith(folder) for name in outputs):
+            listed.append(folder)
+    return listed
+
+
 def _print_comparison(comparison: "Comparison") -> None:
-    rows = [("", "this build", comparison.stock)]
-    rows.append(("size", size(comparison.size), size(comparison.stock_size)))
-    for run in (each for each in comparison.runs if not each.skipped):
+    rows = [
+        ("", "this build", comparison.stock),
+        ("size", size(comparison.size), size(comparison.stock_size)),
+    ]
+    for run in comparison.runs:
+        if run.skipped:
+            continue
         name = " ".join(filter(None, (Path(run.model).name, run.signature)))
-        delegate = ", and the XNNPACK delegate takes it" if run.delegated else ""
-        agrees = f"agrees with {comparison.stock} to {run.difference:.1g} of its largest value"
-        click.echo(printable(f"  {name} {agrees}{delegate}"))
-        if run.built and run.stock:
-            both = zip(_cells(run.built), _cells(run.stock), strict=True)
-            for what, cells in zip(("first answer", "each call", "memory"), both, strict=True):
-                rows += [(f"{name}: {what}", *cells)] if all(cells) else []
+        verdict = f"agrees with {comparison.stock} to {run.difference:.1g} of its largest value"
+        if run.delegated:
+            verdict += ", and the XNNPACK delegate takes it"
+        click.echo(printable(f"  {name} {verdict}"))
+        rows += _figure_rows(name, run)
     print_table(rows, indent="  ")
 
 
-def _cells(figures: "Figures") -> tuple[str, str, str]:
-    memory = size(figures.memory) if figures.memory else ""
-    return _time(figures.start_seconds), _time(figures.call_seconds), memory
+def _figure_rows(name: str, run: "ModelRun") -> Iterator[tuple[str, str, str]]:
+    built = run.built
+    stock = run.stock
+    if not (built and stock):
+        return
+    yield f"{name}: first answer", _time(built.start_seconds), _time(stock.start_seconds)
+    yield f"{name}: each call", _time(built.call_seconds), _time(stock.call_seconds)
+    if built.memory and stock.memory:
+        yield f"{name}: memory", size(built.memory), size(stock.memory)
 
 
 def _time(seconds: float) -> str:
-    return f"{seconds * 1e3:,.{1 if seconds >= 0.01 else 2 if seconds >= 1e-3 else 3}f} ms"
+    milliseconds = seconds * 1e3
+    if seconds >= 0.01:
+        return f"{milliseconds:,.1f} ms"
+    if seconds >= 0.001:
+        return f"{milliseconds:.2f} ms"
+    return f"{milliseconds:.3f} ms"

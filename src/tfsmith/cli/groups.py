@@ -17,7 +17,8 @@ class ModuleGroup(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         (folder,) = import_module(self.package).__path__
-        return sorted(name.removesuffix(".py") for name in os.listdir(folder) if name[0].isalpha())
+        modules = [name for name in os.listdir(folder) if name[0].isalpha()]
+        return sorted(name.removesuffix(".py") for name in modules)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
@@ -29,9 +30,10 @@ class ModuleGroup(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         word = args[0]
-        unknown = not (ctx.resilient_parsing or word in self.list_commands(ctx))
-        if unknown and (meant := self._meant(ctx, word)):
-            ctx.fail(f"No such command {word!r}. Did you mean {' or '.join(map(repr, meant))}?")
+        if not ctx.resilient_parsing and word not in self.list_commands(ctx):
+            suggestions = " or ".join(map(repr, self._meant(ctx, word)))
+            if suggestions:
+                ctx.fail(f"No such command {word!r}. Did you mean {suggestions}?")
         return super().resolve_command(ctx, args)
 
     def _meant(self, ctx: click.Context, word: str) -> list[str]:
@@ -41,12 +43,15 @@ class ModuleGroup(click.Group):
         names = self.list_commands(ctx)
         if len(names) == 1:
             return names
-        flags = [flag for param in self.get_params(ctx) for flag in param.opts]
-        exact = [path for path in self._inner(ctx) if path.endswith(f" {word}")]
-        exact += [flag for flag in flags if flag == f"--{word}"]
+        exact = [path for path in self._inner_commands(ctx) if path.endswith(f" {word}")]
+        flag = f"--{word}"
+        if any(flag in param.opts for param in self.get_params(ctx)):
+            exact.append(flag)
         return exact or difflib.get_close_matches(word.lower(), names, 1)
 
-    def _inner(self, ctx: click.Context) -> Iterator[str]:
+    def _inner_commands(self, ctx: click.Context) -> Iterator[str]:
         for name in self.list_commands(ctx):
-            if isinstance(group := self.get_command(ctx, name), click.Group):
-                yield from (f"{name} {inner}" for inner in group.list_commands(ctx))
+            command = self.get_command(ctx, name)
+            if isinstance(command, click.Group):
+                for inner in command.list_commands(ctx):
+                    yield f"{name} {inner}"

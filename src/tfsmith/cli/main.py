@@ -67,28 +67,28 @@ def run(arguments: Sequence[str]) -> int:
     except (click.Abort, KeyboardInterrupt):
         return _interrupted(arguments)
     except click.UsageError as error:
-        failure = usage.as_error(error, root, _own(arguments))
+        failure = usage.as_error(error, root, _own_arguments(arguments))
     except TfsmithError as error:
         failure = error
-    _answer(arguments, failure.diagnoses)
+    _print_json_failure(arguments, failure.diagnoses)
     with suppress(OSError):
         output.print_diagnoses(failure.diagnoses)
     return failure.exit_code
 
 
 def _interrupted(arguments: Sequence[str]) -> int:
-    _answer(arguments, [diagnose("interrupted")])
+    _print_json_failure(arguments, [diagnose("interrupted")])
     click.echo("Interrupted. Finished steps are kept.", err=True)
     return INTERRUPTED
 
 
-def _own(arguments: Sequence[str]) -> list[str]:
-    """The arguments after `--` are Bazel's."""
-    return list(takewhile("--".__ne__, arguments))
+def _own_arguments(arguments: Sequence[str]) -> list[str]:
+    """Return the arguments before `--`. Those after it are Bazel's."""
+    return list(takewhile(lambda word: word != "--", arguments))
 
 
-def _answer(arguments: Sequence[str], diagnoses: Sequence[Diagnosis]) -> None:
+def _print_json_failure(arguments: Sequence[str], diagnoses: Sequence[Diagnosis]) -> None:
     """Print the one object that `--json` promises, unless the command already has."""
-    if "--json" in _own(arguments) and not output.json_printed.is_set():
+    if "--json" in _own_arguments(arguments) and not output.json_printed.is_set():
         with suppress(OSError):  # standard output may be what failed
             output.print_json({"diagnoses": diagnoses})

@@ -13,6 +13,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _PYTHON = "An interpreter, an environment's folder or a version."
 _ACTIVE = "Default: the active environment."
 _TF = "A TensorFlow release, which is installed in the cache."
+_RUNTIME = "A library from `tfsmith build`, to use in place of a wheel."
 _SEVERAL = "Repeat it for several."
 
 json_option = click.option(
@@ -42,6 +43,15 @@ releases_option = click.option(
     type=values.RELEASE,
     metavar="VERSION",
     help=f"{_TF} {_SEVERAL}",
+)
+runtime_option = click.option("--runtime", type=values.PATH, metavar="PATH", help=_RUNTIME)
+runtimes_option = click.option(
+    "--runtime",
+    "runtimes",
+    multiple=True,
+    type=values.PATH,
+    metavar="PATH",
+    help=f"{_RUNTIME} {_SEVERAL}",
 )
 ops_option = click.option(
     "--ops",

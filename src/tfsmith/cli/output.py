@@ -16,19 +16,22 @@ json_printed = threading.Event()
 
 def colour() -> bool | None:
     """Return click's `color`: off if NO_COLOR asks for that, and else on for a terminal."""
-    return False if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" else None
+    if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        return False
+    return None
 
 
 def print_json(result: object) -> None:
     """Print the one object of `--json`. Structs and paths are converted."""
-    try:
-        encoded = msgspec.json.format(msgspec.json.encode(result, enc_hook=os.fspath), indent=2)
-    except UnicodeEncodeError:  # a path that is not UTF-8, which only json's escapes can hold
-        import json
+    import json
 
-        encoded = json.dumps(msgspec.to_builtins(result, enc_hook=os.fspath), indent=2).encode()
+    # msgspec's encoder refuses a path that is not UTF-8, which json's can hold.
+    text = json.dumps(msgspec.to_builtins(result, enc_hook=os.fspath))
+    valid = json.loads(text, parse_constant=lambda _: None)  # NaN and infinity become null
+    text = json.dumps(valid, indent=2, ensure_ascii=False)
     json_printed.set()
-    click.echo(encoded)
+    # Each stray byte of such a path becomes \udcXX, which is JSON's escape for it too.
+    click.echo(text.encode(errors="backslashreplace"))
 
 
 def print_diagnoses(
@@ -46,19 +49,31 @@ def print_table(rows: Sequence[Sequence[object]], indent: str = "") -> None:
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        padded = (cell + " " * (room - width(cell)) for cell, room in zip(row, widths, strict=True))
-        click.echo(indent + "  ".join(padded).rstrip())
+        line = "  ".join(map(_padded, row, widths))
+        click.echo(indent + line.rstrip())
+
+
+def _padded(text: str, columns: int) -> str:
+    return text + " " * (columns - width(text))
+
+
+def exit_status(diagnoses: Sequence[Diagnosis]) -> int:
+    """Return the status of a command that has printed its report: 1 if that holds problems."""
+    return 1 if diagnoses else 0
 
 
 def width(text: str) -> int:
     """Return the columns that a text takes in a terminal, where a Chinese character takes two."""
-    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+    wide = sum(unicodedata.east_asian_width(letter) in ("W", "F") for letter in text)
+    return len(text) + wide
 
 
 def size(count: float) -> str:
     """Return a number of bytes as people say it."""
-    for unit in ("B", "kB", "MB", "GB"):
-        if count < 1000:
-            return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
+    if count < 1000:
+        return f"{count:.0f} B"
+    for unit in ("kB", "MB", "GB"):
         count /= 1000
-    return f"{count:.1f} TB"
+        if count < 1000:
+            return f"{count:.1f} {unit}"
+    return f"{count / 1000:.1f} TB"

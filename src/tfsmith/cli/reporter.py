@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from typing import NamedTuple
 
 import click
 
@@ -22,7 +23,15 @@ def duration(seconds: float) -> str:
     if seconds < 60:
         return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+    if minutes < 60:
+        return f"{minutes} min {rest} s"
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours} h {minutes} min"
+
+
+class _Step(NamedTuple):
+    title: str
+    start: float
 
 
 class ConsoleReporter(progress.Reporter):
@@ -32,16 +41,17 @@ class ConsoleReporter(progress.Reporter):
     """
 
     def __init__(self) -> None:
-        self._live = bool(sys.stderr and sys.stderr.isatty()) and os.environ.get("TERM") != "dumb"
+        is_terminal = bool(sys.stderr and sys.stderr.isatty())
+        self._live = is_terminal and os.environ.get("TERM") != "dumb"
         self._lock = threading.Lock()
-        self._steps: list[tuple[str, float]] = []
+        self._steps: list[_Step] = []
         self._detail = ""
         self._shown = False
         self._idle = threading.Event()
 
     def started(self, title: str) -> None:
         with self._lock:
-            self._steps.append((title, time.monotonic()))
+            self._steps.append(_Step(title, time.monotonic()))
             self._detail = ""
             if len(self._steps) == 1:
                 self._idle = threading.Event()
@@ -52,15 +62,18 @@ class ConsoleReporter(progress.Reporter):
     def finished(self, title: str, seconds: float, ok: bool) -> None:
         mark = click.style("ok", fg="green") if ok else click.style("!!", fg="red")
         with self._lock:
-            self._steps.remove(next(step for step in self._steps[::-1] if step[0] == title))
+            # Steps of several threads can end in any order.
+            ended = next(step for step in reversed(self._steps) if step.title == title)
+            self._steps.remove(ended)
             self._detail = ""
             if not self._steps:
                 self._idle.set()
             self._line(f"  {mark} {printable(title)} ({duration(seconds)})")
 
     def update(self, detail: str, done: int | None, total: int | None) -> None:
-        share = f"{100 * done // total}% " if done is not None and total else ""
-        self._detail = share + detail
+        if done is not None and total:
+            detail = f"{100 * done // total}% {detail}"
+        self._detail = detail
 
     def note(self, text: str) -> None:
         with self._lock:
@@ -72,8 +85,10 @@ class ConsoleReporter(progress.Reporter):
             output.print_diagnoses([diagnosis], "warning")
 
     def _tick(self, idle: threading.Event) -> None:
-        with suppress(OSError):  # the job's own next line reports a stream that has gone
-            while not idle.wait(TERMINAL_INTERVAL if self._live else LOG_INTERVAL):
+        interval = TERMINAL_INTERVAL if self._live else LOG_INTERVAL
+        # If standard error has closed, the job's own thread finds that out at its next line.
+        with suppress(OSError):
+            while not idle.wait(interval):
                 with self._lock:
                     if not idle.is_set():
                         self._draw()

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -16,16 +16,34 @@ from tfsmith.serving.options import Batching, Grpc, Limits, Options, Rest, Runti
 Flags = dict[str, Any]
 
 # As in Serving, a --platform_config_file takes the place of these.
-_PLATFORM_FLAGS = """enable_batching batching_parameters_file enable_per_model_batching_parameters
-    tensorflow_session_parallelism tensorflow_intra_op_parallelism tensorflow_inter_op_parallelism
-    per_process_gpu_memory_fraction mixed_precision tensorflow_session_config_file"""
+_PLATFORM_FLAGS = (
+    "enable_batching",
+    "batching_parameters_file",
+    "enable_per_model_batching_parameters",
+    "tensorflow_session_parallelism",
+    "tensorflow_intra_op_parallelism",
+    "tensorflow_inter_op_parallelism",
+    "per_process_gpu_memory_fraction",
+    "mixed_precision",
+    "tensorflow_session_config_file",
+)
+
+
+class _Session(NamedTuple):
+    """How models are loaded and run. Either the flags or a --platform_config_file says that."""
+
+    tags: tuple[str, ...]
+    warms_up: bool
+    config: bytes
+    batching: Batching | None
+    batching_per_model: bool
 
 
 def make_options(flags: Flags) -> Options:
     """Return what the flags ask for. Raises click.UsageError if they clash, or TfsmithError."""
     ignored = serving_flags.without_effect(flags)
     if flags["platform_config_file"]:
-        ignored += [f"--{name}" for name in _PLATFORM_FLAGS.split() if flags[name]]
+        ignored += [f"--{name}" for name in _PLATFORM_FLAGS if flags[name]]
     rest, grpc = _apis(flags)
     options = Options(
         runtime=_runtime(flags),
@@ -57,41 +75,49 @@ def make_options(flags: Flags) -> Options:
 
 
 def _apis(flags: Flags) -> tuple[Rest, Grpc]:
-    rest = _port(flags, "rest_port", "rest_api_port", 8501)
-    grpc = _port(flags, "grpc_port", "port", 8500)
-    socket, monitoring = flags["grpc_socket_path"], flags["monitoring_config_file"]
-    if grpc is None and not socket:
-        if rest is None:
-            raise click.UsageError("REST and gRPC are both turned off.")
-        if flags["allow_reload_from"]:
-            raise click.UsageError("--allow-reload-from needs gRPC, which is turned off.")
-    if rest and rest == grpc:
-        raise click.UsageError(f"REST and gRPC cannot share port {rest}.")
-    tls = configs.tls(flags["ssl_config_file"]) if flags["ssl_config_file"] else None
-    metrics_path = configs.metrics_path(monitoring) if monitoring else "/metrics"
-    return (
-        Rest(
-            rest,
-            None if flags["no_rest_tls"] else tls,
-            flags["rest_api_enable_cors_support"],
-            metrics_path,
-        ),
-        Grpc(
-            grpc,
-            socket and socket.absolute(),
-            tls,
-            _channel_arguments(flags["grpc_channel_arguments"] or ""),
-            flags["enable_serialization_as_tensor_content"],
-        ),
+    rest_port = _port(flags, "rest_port", "rest_api_port", 8501)
+    grpc_port = _port(flags, "grpc_port", "port", 8500)
+    _check_ports(flags, rest_port, grpc_port)
+    tls = None
+    if file := flags["ssl_config_file"]:
+        tls = configs.tls(file)
+    metrics_path = "/metrics"
+    if file := flags["monitoring_config_file"]:
+        metrics_path = configs.metrics_path(file)
+    rest_tls = None if flags["no_rest_tls"] else tls
+    rest = Rest(rest_port, rest_tls, flags["rest_api_enable_cors_support"], metrics_path)
+    socket = flags["grpc_socket_path"]
+    grpc = Grpc(
+        grpc_port,
+        socket and socket.absolute(),
+        tls,
+        _channel_arguments(flags["grpc_channel_arguments"] or ""),
+        flags["enable_serialization_as_tensor_content"],
     )
+    return rest, grpc
+
+
+def _check_ports(flags: Flags, rest_port: int | None, grpc_port: int | None) -> None:
+    grpc_is_off = grpc_port is None and not flags["grpc_socket_path"]
+    if grpc_is_off and rest_port is None:
+        raise click.UsageError("REST and gRPC are both turned off.")
+    if grpc_is_off and flags["allow_reload_from"]:
+        raise click.UsageError("--allow-reload-from needs gRPC, which is turned off.")
+    if rest_port and rest_port == grpc_port:
+        raise click.UsageError(f"REST and gRPC cannot share port {rest_port}.")
 
 
 def _port(flags: Flags, ours: str, theirs: str, default: int) -> int | None:
-    if flags[theirs] is None:
-        return default if flags[ours] is None else int(flags[ours])
-    if flags[ours] is not None:
+    """Return a port, or None for off. 0 takes a free port in our flag, and is off in Serving's."""
+    our_port: int | None = flags[ours]
+    their_port: int | None = flags[theirs]
+    if our_port is not None and their_port is not None:
         raise click.UsageError(f"Give --{ours.replace('_', '-')} or --{theirs}, not both.")
-    return int(flags[theirs]) or None
+    if our_port is not None:
+        return our_port
+    if their_port is not None:
+        return their_port or None
+    return default
 
 
 def _channel_arguments(text: str) -> dict[str, int | str]:
@@ -106,82 +132,126 @@ def _channel_arguments(text: str) -> dict[str, int | str]:
 
 
 def _runtime(flags: Flags) -> Runtime:
-    tags = tuple(filter(None, map(str.strip, flags["saved_model_tags"].split(","))))
-    warms_up, per_model = flags["enable_model_warmup"], False
     if file := flags["platform_config_file"]:
-        platform = configs.platform(file)
-        merges = platform.HasField("batching_parameters")
-        batching = configs.batching_in(platform.batching_parameters, file) if merges else None
-        session = platform.session_config.SerializeToString()
-        tags, warms_up = (
-            tuple(platform.saved_model_tags) or ("serve",),
-            platform.enable_model_warmup,
-        )
+        session = _session_from_file(file)
     else:
-        batching, session = _batching(flags), _session_config(flags)
-        per_model = flags["enable_per_model_batching_parameters"]
-    if flags["batch_signature"] and not batching:
+        session = _session_from_flags(flags)
+    if flags["batch_signature"] and not session.batching:
         raise click.UsageError("--batch-signature needs --enable_batching.")
+    warm_up = 0
+    if session.warms_up:
+        warm_up = max(flags["num_request_iterations_for_warmup"], 1)
     return Runtime(
-        tags=tags,
-        warm_up=max(flags["num_request_iterations_for_warmup"], 1) if warms_up else 0,
-        session_config=session,
-        batching=batching,
-        batching_per_model=per_model,
+        tags=session.tags,
+        warm_up=warm_up,
+        session_config=session.config,
+        batching=session.batching,
+        batching_per_model=session.batching_per_model,
         vouched=flags["batch_signature"],
-        strict=flags["requests"] == "strict" if flags["requests"] else bool(flags["folder"]),
+        strict=_is_strict(flags),
         check_method_names=flags["enable_signature_method_name_check"],
         refuse_tflite=bool(flags["prefer_tflite_model"]),
     )
 
 
+def _is_strict(flags: Flags) -> bool:
+    if flags["requests"]:
+        return bool(flags["requests"] == "strict")
+    return bool(flags["folder"])
+
+
+def _session_from_file(file: str) -> _Session:
+    platform = configs.platform(file)
+    batching = None
+    if platform.HasField("batching_parameters"):
+        batching = configs.batching_in(platform.batching_parameters, file)
+    return _Session(
+        tags=tuple(platform.saved_model_tags) or ("serve",),
+        warms_up=platform.enable_model_warmup,
+        batching=batching,
+        batching_per_model=False,
+        config=platform.session_config.SerializeToString(),
+    )
+
+
+def _session_from_flags(flags: Flags) -> _Session:
+    tags = [tag.strip() for tag in flags["saved_model_tags"].split(",")]
+    return _Session(
+        tags=tuple(filter(None, tags)),
+        warms_up=flags["enable_model_warmup"],
+        batching=_batching(flags),
+        batching_per_model=flags["enable_per_model_batching_parameters"],
+        config=_session_config(flags),
+    )
+
+
 def _batching(flags: Flags) -> Batching | None:
     file = flags["batching_parameters_file"]
-    if flags["enable_batching"]:
-        return configs.batching(file) if file else Batching()
-    if file:
+    if file and not flags["enable_batching"]:
         raise click.UsageError("--batching_parameters_file needs --enable_batching.")
+    if file:
+        return configs.batching(file)
+    if flags["enable_batching"]:
+        return Batching()
     return None
 
 
 def _session_config(flags: Flags) -> bytes:
     """Return a serialized ConfigProto. As in Serving, a flag wins over the file."""
-    both, intra, inter = (
-        flags[f"tensorflow_{kind}_parallelism"] for kind in ("session", "intra_op", "inter_op")
-    )
-    if min(both, intra, inter) > 0:
-        raise click.UsageError(
-            "Give --tensorflow_session_parallelism, or the intra-op and inter-op flags, not all."
-        )
-    if not (intra or inter):
-        intra = inter = both
-    file, share = flags["tensorflow_session_config_file"], flags["per_process_gpu_memory_fraction"]
-    if not (file or share or intra or inter or flags["mixed_precision"]):
+    intra, inter = _thread_counts(flags)
+    file = flags["tensorflow_session_config_file"]
+    gpu_share = flags["per_process_gpu_memory_fraction"]
+    if not any((file, gpu_share, intra, inter, flags["mixed_precision"])):
         return b""
     from tfsmith.runtime import messages
 
     config = configs.session(file) if file else messages.message("tensorflow.ConfigProto")()
-    config.intra_op_parallelism_threads = intra or config.intra_op_parallelism_threads
-    config.inter_op_parallelism_threads = inter or config.inter_op_parallelism_threads
-    if share:
-        config.gpu_options.per_process_gpu_memory_fraction = share
+    if intra:
+        config.intra_op_parallelism_threads = intra
+    if inter:
+        config.inter_op_parallelism_threads = inter
+    if gpu_share:
+        config.gpu_options.per_process_gpu_memory_fraction = gpu_share
     if flags["mixed_precision"]:
         rewrites = config.graph_options.rewrite_options
         rewrites.auto_mixed_precision_onednn_bfloat16 = rewrites.ON
     return bytes(config.SerializeToString())
 
 
-def _sources(flags: Flags) -> tuple[Source, ...]:
-    from tfsmith.serving.supervisor import versions
+def _thread_counts(flags: Flags) -> tuple[int, int]:
+    """Return the intra-op and the inter-op threads. 0 leaves one unset."""
+    both = flags["tensorflow_session_parallelism"]
+    intra = flags["tensorflow_intra_op_parallelism"]
+    inter = flags["tensorflow_inter_op_parallelism"]
+    if min(both, intra, inter) > 0:
+        raise click.UsageError(
+            "Give --tensorflow_session_parallelism, or the intra-op and inter-op flags, not all."
+        )
+    if intra or inter:
+        return intra, inter
+    return both, both
 
-    folder, base, file = flags["folder"], flags["model_base_path"], flags["model_config_file"]
-    if bool(folder) == bool(base or file):
+
+def _sources(flags: Flags) -> tuple[Source, ...]:
+    folder = flags["folder"]
+    base_path = flags["model_base_path"]
+    config_file = flags["model_config_file"]
+    if bool(folder) == bool(base_path or config_file):
         raise click.UsageError("Give one of DIR, --model_base_path and --model_config_file.")
-    if file:  # Serving's image passes --model_name and --model_base_path too, and ignores them
-        return configs.sources(file)
+    # Serving's image passes --model_name and --model_base_path beside the file, and ignores them.
+    if config_file:
+        return configs.sources(config_file)
     name = flags["name"] or flags["model_name"]
     if folder and not name:
-        named = Path(os.path.normpath(configs.location(folder)))
-        is_version = versions.is_saved_model(named) and versions.number_of(named.name) is not None
-        name = (named.parent if is_version else named).name
-    return (configs.source(name or "default", folder or base),)
+        name = _model_name(folder)
+    return (configs.source(name or "default", folder or base_path),)
+
+
+def _model_name(folder: str) -> str:
+    """Return a folder's name, or its parent's if it is itself one numbered version."""
+    from tfsmith.serving.supervisor import versions
+
+    path = Path(os.path.normpath(configs.location(folder)))
+    if versions.is_saved_model(path) and versions.number_of(path.name) is not None:
+        return path.parent.name
+    return path.name

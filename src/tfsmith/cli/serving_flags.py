@@ -1,14 +1,12 @@
 """The flags of tensorflow_model_server, as options of `tfsmith serve`."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from tfsmith.cli import values
+from tfsmith.cli.options import F
 from tfsmith.problems import TfsmithError
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 PORT = click.IntRange(0, 65535)
 FILE = values.PATH_TEXT  # it may also be the URL of an object
@@ -54,7 +52,7 @@ IMPLEMENTED: list[tuple[str, Any, str, object, str]] = [
     ("tensorflow_session_config_file", FILE, "FILE", None, "A ConfigProto, as text."),
     ("platform_config_file", FILE, "FILE", None, "A PlatformConfigMap, as text."),
 ]
-# What these turn on is always on.
+# tfsmith always behaves as if these were true.
 ALWAYS_ON = (
     "allow_version_labels_for_unavailable_models",
     "enable_grpc_healthcheck_service",
@@ -79,7 +77,7 @@ IGNORED: dict[str, type] = {
     "skip_initialize_tpu": bool,
     "thread_pool_factory_config_file": str,
 }
-# These are refused if they are true. Each has what to do instead.
+# These are refused if they are true. The text says what to do instead.
 REFUSED = {
     "use_alts_credentials": "protect the connections with TLS instead, by --ssl_config_file",
     "use_tflite_model": "leave it out, and serve the SavedModel that the Lite model was made from",
@@ -90,29 +88,40 @@ class Command(click.Command):
     """Reads flags as TensorFlow Serving does: `--flag` is `--flag=true`, and `--flag=` is unset."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        theirs = {one.opts[0]: one for one in self.params if "_" in one.opts[0]}
-        words = []
-        for word in args:
-            flag = theirs.get(word.removesuffix("="))
-            if flag and flag.type is click.BOOL and not word.endswith("="):
-                words.append(f"{word}=true")
-            elif not (flag and word.endswith("=")) or word == "--saved_model_tags=":
-                words.append(word)
         try:
-            return super().parse_args(ctx, words)
+            return super().parse_args(ctx, self._in_clicks_syntax(args))
         except click.NoSuchOption as error:
             if "_" not in error.option_name:
                 raise
-            near = [f"did you mean {one}?" for one in (error.possibilities or ())[:1]]
-            raise TfsmithError.of(
-                "serving-flag-unsupported", near, flag=error.option_name
-            ) from None
+            raise _unsupported(error) from None
+
+    def _in_clicks_syntax(self, args: list[str]) -> list[str]:
+        types = {param.opts[0]: param.type for param in self.params if "_" in param.opts[0]}
+        words = []
+        for word in args:
+            is_empty = word.endswith("=") and word[:-1] in types
+            if is_empty and word != "--saved_model_tags=":  # that one asks for a graph with no tags
+                continue
+            if types.get(word) is click.BOOL:
+                words.append(f"{word}=true")
+            else:
+                words.append(word)
+        return words
+
+
+def _unsupported(error: click.NoSuchOption) -> TfsmithError:
+    evidence = []
+    if error.possibilities:
+        evidence.append(f"did you mean {error.possibilities[0]}?")
+    return TfsmithError.of("serving-flag-unsupported", evidence, flag=error.option_name)
 
 
 def options(command: F) -> F:
     """Add all of these flags to a command. The help shows only those that have an effect."""
-    for name, kind in {**IGNORED, **dict.fromkeys((*ALWAYS_ON, *REFUSED), bool)}.items():
+    for name, kind in IGNORED.items():
         command = click.option(f"--{name}", type=kind, hidden=True)(command)
+    for name in (*ALWAYS_ON, *REFUSED):
+        command = click.option(f"--{name}", type=bool, hidden=True)(command)
     for name, kind, metavar, default, help in reversed(IMPLEMENTED):
         details = {"metavar": metavar, "default": default, "show_default": True, "help": help}
         command = click.option(f"--{name}", type=kind, **details)(command)
@@ -125,4 +134,5 @@ def without_effect(flags: dict[str, Any]) -> list[str]:
         if flags[name]:
             raise TfsmithError.of("serving-flag-unsupported", fix=fix, flag=f"--{name}")
     ignored = [f"--{name}" for name in IGNORED if flags[name] is not None]
-    return ignored + [f"--{name}=false" for name in ALWAYS_ON if flags[name] is False]
+    ignored += [f"--{name}=false" for name in ALWAYS_ON if flags[name] is False]
+    return ignored

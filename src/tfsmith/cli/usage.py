@@ -1,4 +1,4 @@
-"""Words click's usage errors as diagnoses."""
+"""Turns click's usage errors into diagnoses."""
 
 from collections.abc import Sequence
 
@@ -14,8 +14,13 @@ def as_error(error: click.UsageError, root: click.Group, arguments: Sequence[str
     misplaced = isinstance(error, click.NoSuchOption) and error.option_name == "--json"
     if misplaced and isinstance(context.command, click.Group):
         message = "Put --json after the name of a command."
-    sentence = message[:1].upper() + message[1:] + "." * (not message.endswith((".", "?", "?)")))
-    return TfsmithError.of("bad-usage", message=sentence, command=context.command_path)
+    return TfsmithError.of("bad-usage", message=_sentence(message), command=context.command_path)
+
+
+def _sentence(message: str) -> str:
+    if not message.endswith((".", "?", "?)")):
+        message += "."
+    return message[0].upper() + message[1:]
 
 
 def _context_of(root: click.Group, arguments: Sequence[str]) -> click.Context:
@@ -23,7 +28,10 @@ def _context_of(root: click.Group, arguments: Sequence[str]) -> click.Context:
     context = click.Context(root, info_name=root.name)
     for word in arguments:
         group = context.command
-        if not isinstance(group, click.Group) or not (command := group.get_command(context, word)):
+        if not isinstance(group, click.Group):
+            break
+        command = group.get_command(context, word)
+        if not command:
             break
         context = click.Context(command, context, info_name=word)
     return context

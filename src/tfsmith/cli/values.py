@@ -29,14 +29,17 @@ class Text(click.types.StringParamType):
     """Any text. The shell offers the `words` that fit, or else paths: a "file" or a "dir"."""
 
     def __init__(self, words: Callable[[], Iterable[str]] = tuple, paths: str = "") -> None:
-        self.words, self.paths = words, paths
+        self.words = words
+        self.paths = paths
 
     def shell_complete(
         self, ctx: click.Context, param: click.Parameter, incomplete: str
     ) -> list[CompletionItem]:
         # One kind at a time, as bash cannot mix words and paths.
         fitting = [CompletionItem(word) for word in self.words() if word.startswith(incomplete)]
-        return fitting or ([CompletionItem(incomplete, type=self.paths)] if self.paths else [])
+        if fitting or not self.paths:
+            return fitting
+        return [CompletionItem(incomplete, type=self.paths)]
 
 
 def _releases() -> Iterable[str]:

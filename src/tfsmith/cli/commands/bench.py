@@ -9,18 +9,18 @@ from typing import Any
 import click
 
 from tfsmith.cli import options, values
-from tfsmith.cli.output import print_diagnoses, print_json
-from tfsmith.cli.runtime_option import runtimes_option
+from tfsmith.cli.output import exit_status, print_diagnoses, print_json
 from tfsmith.problems import printable
 
 _WORKLOADS = ("matmul", "conv")
-_OF_A_MODEL = ("signature", "tags", "inputs", "ops")
+_NEED_A_MODEL = ("signature", "tags", "inputs", "ops")
+_KINDS_OF_BUILD = ("pythons", "releases", "runtimes")
 
 
 @click.command("bench")
 @options.pythons_option
 @options.releases_option
-@runtimes_option
+@options.runtimes_option
 @click.option(
     "--device",
     type=click.Choice(["cpu", "gpu"], case_sensitive=False),
@@ -81,23 +81,17 @@ def command(
     from tfsmith import bench
     from tfsmith.bench import summary
 
-    for name in _OF_A_MODEL:
+    for name in _NEED_A_MODEL:
         if ctx.params[name] and not model:
             raise click.UsageError(f"--{name} needs --model.")
-    beside_a_model = ("matmul",) if given["size"] else ()
-    chosen = workloads or (beside_a_model if model else _WORKLOADS)
-    if given["size"] and "matmul" not in chosen:
-        raise click.UsageError("--size needs --workload matmul.")
-    if given["batch"] and not model and "conv" not in chosen:
-        raise click.UsageError("--batch needs --workload conv or --model.")
-    if given["runtimes"] and (chosen or given["device"] != "cpu"):
-        raise click.UsageError("--runtime times only a --model, on the CPU.")
-    typed = list(ctx.params)  # click fills this in the order of the command line
+    workloads = workloads or _default_workloads(model, given["size"])
+    _check_options(given, workloads, model)
+    typed_order = list(ctx.params)  # click fills this in the order of the command line
     request = bench.BenchRequest(
-        order=tuple(sorted(("pythons", "releases", "runtimes"), key=typed.index)),
-        workloads=tuple(dict.fromkeys(chosen)),
+        order=tuple(sorted(_KINDS_OF_BUILD, key=typed_order.index)),
+        workloads=tuple(dict.fromkeys(workloads)),
         model=model,
-        tags=tuple(tag.strip() for tag in tags.split(",")) if tags else None,
+        tags=_split_tags(tags),
         **given,
     )
     report = bench.run(request)
@@ -109,7 +103,32 @@ def command(
             click.echo(printable(line))
         print_diagnoses(report.warnings, "warning")
         print_diagnoses(report.diagnoses)
-    return 1 if report.diagnoses else 0
+    return exit_status(report.diagnoses)
+
+
+def _default_workloads(model: Path | None, size: int | None) -> tuple[str, ...]:
+    if not model:
+        return _WORKLOADS
+    if size:
+        return ("matmul",)
+    return ()
+
+
+def _check_options(given: dict[str, Any], workloads: tuple[str, ...], model: Path | None) -> None:
+    if given["size"] and "matmul" not in workloads:
+        raise click.UsageError("--size needs --workload matmul.")
+    uses_batch = model or "conv" in workloads
+    if given["batch"] and not uses_batch:
+        raise click.UsageError("--batch needs --workload conv or --model.")
+    needs_a_wheel = workloads or given["device"] != "cpu"
+    if given["runtimes"] and needs_a_wheel:
+        raise click.UsageError("--runtime times only a --model, on the CPU.")
+
+
+def _split_tags(tags: str | None) -> tuple[str, ...] | None:
+    if not tags:
+        return None
+    return tuple(tag.strip() for tag in tags.split(","))
 
 
 def _shows_blocks() -> bool:

@@ -8,16 +8,16 @@ import click
 import msgspec
 
 from tfsmith.cli import values
+from tfsmith.cli.build_command import BuildCommand
 from tfsmith.cli.build_options import (
-    BuildCommand,
     build_options,
     for_option,
-    library_options,
     link_ops_option,
     offline_option,
     target_option,
 )
 from tfsmith.cli.build_result import print_result
+from tfsmith.cli.build_values import library_options
 from tfsmith.cli.options import output_option, typed
 from tfsmith.cli.output import print_json, size
 from tfsmith.source.api import run_build
@@ -64,19 +64,31 @@ def command(
 
     SOURCE is a version, a checkout, an archive or a git URL. Arguments after -- go to Bazel.
     """
-    if prefetch and (options["offline"] or develop or preflight or typed("output")):
+    about_building = options["offline"] or develop or preflight or typed("output")
+    if prefetch and about_building:
         raise click.UsageError(
             "--prefetch builds nothing, so it takes no --offline, --develop, --preflight or -o"
         )
     chosen = library_options(options)
     if prefetch:
-        return _prefetch(BuildJob.of(source, chosen), prefetch, as_json)
+        _prefetch(BuildJob.of(source, chosen), prefetch, as_json)
+        return
     if preflight:
-        return _preflight(BuildJob.of(source, chosen), as_json)
-    result = run_build(source, output, develop=develop and (options["python"] or True), **chosen)
+        _preflight(BuildJob.of(source, chosen), as_json)
+        return
+    install_into = _environment_to_develop_in(develop, options["python"])
+    result = run_build(source, output, develop=install_into, **chosen)
     if as_json:
-        return print_json(msgspec.structs.asdict(result) | {"diagnoses": []})
-    return print_result(result, output)
+        print_json(msgspec.structs.asdict(result) | {"diagnoses": []})
+    else:
+        print_result(result, output)
+
+
+def _environment_to_develop_in(develop: bool, python: str | None) -> str | bool:
+    """Return run_build's `develop`: False, the --python, or True for the active environment."""
+    if develop and python:
+        return python
+    return develop
 
 
 def _preflight(job: BuildJob, as_json: bool) -> None:

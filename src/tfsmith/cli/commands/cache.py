@@ -18,30 +18,32 @@ class Amount(click.ParamType):  # type: ignore[type-arg]
     """A number and one of these units, in any letter case."""
 
     def __init__(self, name: str, example: str, units: dict[str, int]) -> None:
-        self.name, self.example, self.units = name, example, units
+        self.name = name
+        self.example = example
+        self.units = units
 
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> float:
         match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([a-z]*)", str(value).strip().lower())
-        if match and not float(match[1]):
+        if match and float(match[1]) == 0:  # zero needs no unit
             return 0.0
         if not match or match[2] not in self.units:
             self.fail(f"{value!r} is not {self.name}; write it as {self.example}", param, ctx)
         return float(match[1]) * self.units[match[2]]
 
 
+def _size_units() -> dict[str, int]:
+    units = {"b": 1}
+    for power, prefix in enumerate("kmgt", 1):
+        units[prefix] = 1000**power
+        units[f"{prefix}b"] = 1000**power
+        units[f"{prefix}ib"] = 1024**power
+    return units
+
+
 AGE = Amount("an age", "30d, 12h or 2w", {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 604800})
-SIZE = Amount(
-    "a size",
-    "20GB or 500MB",
-    {"b": 1}
-    | {
-        prefix + ending: base**power
-        for power, prefix in enumerate("kmgt", 1)
-        for ending, base in (("", 1000), ("b", 1000), ("ib", 1024))
-    },
-)
+SIZE = Amount("a size", "20GB or 500MB", _size_units())
 
 
 @click.group("cache")
@@ -84,9 +86,11 @@ def prune(
     older_than: float | None, max_size: float | None, everything: bool, dry_run: bool, as_json: bool
 ) -> None:
     """Remove entries; by default, those unused for 30 days. What is in use always stays."""
-    if older_than is None and max_size is None:
+    if everything:
+        older_than = 0
+    elif older_than is None and max_size is None:
         older_than = AGE.convert(DEFAULT_AGE, None, None)
-    pruned = pruning.prune(0 if everything else older_than, max_size, dry_run=dry_run)
+    pruned = pruning.prune(older_than, max_size, dry_run=dry_run)
     freed = sum(entry.size for entry in pruned.removed)
     if as_json:
         print_json(
@@ -94,24 +98,23 @@ def prune(
         )
         return
     _print(pruned.removed)
-    kept = f", and {len(pruned.in_use)} in use stayed" if pruned.in_use else ""
-    click.echo(f"{'Would free' if dry_run else 'Freed'} {size(freed)}{kept}")
+    verb = "Would free" if dry_run else "Freed"
+    summary = f"{verb} {size(freed)}"
+    if pruned.in_use:
+        summary += f", and {len(pruned.in_use)} in use stayed"
+    click.echo(summary)
 
 
 def _print(entries: list[pruning.Entry]) -> None:
-    print_table(
-        [
-            (
-                f"{one.kind}/{one.name}",
-                size(one.size),
-                "in use" if one.in_use else _ago(one.last_used),
-            )
-            for one in entries
-        ]
-    )
+    rows = [(f"{entry.kind}/{entry.name}", size(entry.size), _use(entry)) for entry in entries]
+    print_table(rows)
 
 
-def _ago(moment: float) -> str:
-    seconds = max(0, time.time() - moment)
-    unit = next((unit for unit in ("d", "h") if seconds >= AGE.units[unit]), "min")
-    return f"{seconds // AGE.units[unit]:.0f} {unit} ago"
+def _use(entry: pruning.Entry) -> str:
+    if entry.in_use:
+        return "in use"
+    seconds = max(0, time.time() - entry.last_used)
+    for unit in ("d", "h"):
+        if seconds >= AGE.units[unit]:
+            return f"{seconds // AGE.units[unit]:.0f} {unit} ago"
+    return f"{seconds // 60:.0f} min ago"

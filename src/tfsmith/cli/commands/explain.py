@@ -12,8 +12,10 @@ from tfsmith.cli import values
 from tfsmith.cli.options import json_option
 from tfsmith.cli.output import print_diagnoses, print_json, print_table
 from tfsmith.explain.evidence import not_in
-from tfsmith.problems import TfsmithError
+from tfsmith.problems import Diagnosis, TfsmithError
 from tfsmith.problems.catalogue import word
+
+_LIKE_A_STATUS = re.compile(r"\d+|[A-Z]+(?:_[A-Z]+)+")
 
 
 @click.command()
@@ -28,28 +30,46 @@ def command(subject: tuple[str, ...], as_list: bool, as_json: bool) -> int:
 
     The exit status is 0 if a cause was named, and 1 if no cause is known.
     """
-    text = " ".join(subject)
     if as_list:
         if subject:
             raise click.UsageError("--list takes no log.")
         return _list_causes(as_json)
-    if not subject or text == "-":
-        if sys.stdin is None or (not subject and sys.stdin.isatty()):
-            raise click.UsageError("Give a log (a file, a pipe or a pasted line) or a status code.")
-        return _report(explain.explain(sys.stdin.buffer, "standard input"), as_json)
+    if subject in ((), ("-",)):
+        return _report(_read_standard_input(asked_for=bool(subject)), as_json)
     if len(subject) > 1 and all(map(os.path.isfile, subject)):
         raise click.UsageError("Give one log at a time.")
-    if not os.path.exists(text) and (status := explain.find_status(text)):
+    text = " ".join(subject)
+    if status := _status_named(text):
         return _describe(status, as_json)
-    if re.fullmatch(r"\d+|[A-Z]+(?:_[A-Z]+)+", text) and not os.path.exists(text):
-        raise TfsmithError.of("status-unknown", name=text)
     return _report(explain.read_log(text), as_json)
+
+
+def _read_standard_input(*, asked_for: bool) -> explain.Explanation:
+    # Only `-` makes the command wait for a log to be typed.
+    if sys.stdin is None or (sys.stdin.isatty() and not asked_for):
+        raise click.UsageError("Give a log (a file, a pipe or a pasted line) or a status code.")
+    return explain.explain(sys.stdin.buffer, "standard input")
+
+
+def _status_named(text: str) -> explain.Status | None:
+    """Return the status that `text` names, or None for a file or a line of a log."""
+    if os.path.exists(text):
+        return None
+    status = explain.find_status(text)
+    if not status and _LIKE_A_STATUS.fullmatch(text):
+        raise TfsmithError.of("status-unknown", name=text)
+    return status
 
 
 def _report(found: explain.Explanation, as_json: bool) -> int:
     if as_json:
         print_json(found)
-        return 0 if found.diagnoses else 1
+    else:
+        _print_explanation(found)
+    return 0 if found.diagnoses else 1
+
+
+def _print_explanation(found: explain.Explanation) -> None:
     if found.failure:
         _print_failure(found.failure)
     for one in found.mismatches:
@@ -57,17 +77,24 @@ def _report(found: explain.Explanation, as_json: bool) -> int:
             f"The log shows {one.tool} {one.found}, "
             f"but {one.needed_by} is known to work with {one.tool} {one.supported}."
         )
-    if not found.diagnoses:
-        unknown = "\nNo known cause matches this failure."
-        click.echo(unknown if found.failure else "No line of this log reports an error.")
-        return 1
-    diagnoses = list(found.diagnoses)
     if found.failure:
         click.echo()
-        if len(diagnoses) == 1 and not not_in(found.failure.lines, diagnoses[0].evidence):
-            diagnoses[0] = replace(diagnoses[0], evidence=())  # those lines are just above
+        _print_causes(found.failure, list(found.diagnoses))
+    elif found.diagnoses:
+        print_diagnoses(found.diagnoses, err=False)
+    else:
+        click.echo("No line of this log reports an error.")
+
+
+def _print_causes(failure: explain.Failure, diagnoses: list[Diagnosis]) -> None:
+    if not diagnoses:
+        click.echo("No known cause matches this failure.")
+        return
+    first = diagnoses[0]
+    evidence_is_above = not not_in(failure.lines, first.evidence)
+    if len(diagnoses) == 1 and evidence_is_above:
+        diagnoses = [replace(first, evidence=())]
     print_diagnoses(diagnoses, err=False)
-    return 0
 
 
 def _print_failure(failure: explain.Failure) -> None:
@@ -92,10 +119,11 @@ def _describe(status: explain.Status, as_json: bool) -> int:
 
 
 def _list_causes(as_json: bool) -> int:
-    causes = [
-        {"id": id, "summary": word(it.summary, {}), "fix": word(it.fix, {}), "source": it.source}
-        for id, it in explain.known_causes().items()
-    ]
+    causes = []
+    for id, entry in explain.known_causes().items():
+        summary = word(entry.summary, {})
+        fix = word(entry.fix, {})
+        causes.append({"id": id, "summary": summary, "fix": fix, "source": entry.source})
     if as_json:
         print_json({"causes": causes, "diagnoses": ()})
     else:

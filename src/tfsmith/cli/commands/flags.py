@@ -31,7 +31,9 @@ def command(lists: tuple[str, ...], python: str | None, tf: str | None, as_json:
     if as_json:
         print_json({**msgspec.structs.asdict(flags), "diagnoses": []})
         return
-    words = [word for name in lists or ("compile", "link") for word in getattr(flags, name)]
+    words: list[str] = []
+    for name in lists or ("compile", "link"):
+        words += getattr(flags, name)
     # As bytes, so that a path reaches the shell unchanged whatever the locale.
     click.echo(os.fsencode(_command_line(words)))
 
@@ -39,7 +41,12 @@ def command(lists: tuple[str, ...], python: str | None, tf: str | None, as_json:
 def _command_line(words: list[str]) -> str:
     if os.name == "nt":
         return subprocess.list2cmdline(words)
+    return " ".join(map(_quoted, words))
+
+
+def _quoted(word: str) -> str:
     # `$(tfsmith flags)` does not remove quotes, so quote only what needs it. shlex would also
     # quote every letter outside ASCII.
-    special = re.compile(r"[^\w@%+=:,./\x80-\U0010ffff-]")
-    return " ".join(shlex.quote(word) if special.search(word) else word for word in words)
+    if re.search(r"[^\w@%+=:,./\x80-\U0010ffff-]", word):
+        return shlex.quote(word)
+    return word

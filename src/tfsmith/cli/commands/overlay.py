@@ -3,12 +3,16 @@
 import os
 import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from tfsmith.cli import options, values
 from tfsmith.cli.output import print_diagnoses, print_json
 from tfsmith.problems import printable
+
+if TYPE_CHECKING:
+    from tfsmith.overlay import Plan
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -44,11 +48,8 @@ def command(
     from tfsmith import overlay
 
     checkout = checkout.resolve()
-    if undo and (ops or more_ops or target or dep):
-        raise click.UsageError(
-            "--undo removes every op, so it cannot be used with --ops, --target or --dep."
-        )
     if undo:
+        _check_undo(ops + more_ops, target, dep)
         plan = overlay.plan_undo(checkout)
     elif ops:
         plan = overlay.plan(checkout, ops + more_ops, target or overlay.MODEL_SERVER, dep)
@@ -57,32 +58,67 @@ def command(
 
     diff = "".join(change.diff() for change in plan.changes)
     if not as_json:
-        for line in printable(diff).splitlines():
-            click.secho(line, fg=_COLOURS.get(line[:1]))
-        print_diagnoses(plan.warnings, "warning")
+        _print_preview(plan, diff)
     applying = bool(plan.changes) and not dry_run
-    asking = applying and not (yes or as_json) and os.isatty(0) and os.isatty(1)
-    if asking and not click.confirm("Make these changes?", default=True):
-        return 1
     if applying:
+        if not _confirmed(without_asking=yes or as_json):
+            return 1
         overlay.apply(checkout, plan.changes)
 
-    build = f"cd {shlex.quote(str(checkout))} && {shlex.join(plan.command)}"
     if as_json:
-        print_json(
-            {
-                "changed": applying,
-                "files": [change.path for change in plan.changes],
-                "diff": diff,
-                "labels": plan.labels,
-                "command": plan.command,
-                "warnings": plan.warnings,
-                "diagnoses": [],
-            }
-        )
+        _print_json(plan, diff, applying)
     else:
-        done = "Done." if applying else "Nothing was changed." if diff else "Nothing to change."
-        click.echo(f"\n{done}".lstrip("" if diff else "\n"))
-        if plan.command:
-            click.echo(f"Build it with:\n  {printable(build)}")
+        _print_outcome(diff, applying)
+        _print_build_command(plan, checkout)
     return 0
+
+
+def _check_undo(ops: tuple[Path, ...], target: str | None, dep: tuple[str, ...]) -> None:
+    if ops or target or dep:
+        raise click.UsageError(
+            "--undo removes every op, so it cannot be used with --ops, --target or --dep."
+        )
+
+
+def _confirmed(*, without_asking: bool) -> bool:
+    interactive = os.isatty(0) and os.isatty(1)
+    if without_asking or not interactive:
+        return True
+    return click.confirm("Make these changes?", default=True)
+
+
+def _print_preview(plan: "Plan", diff: str) -> None:
+    for line in printable(diff).splitlines():
+        click.secho(line, fg=_COLOURS.get(line[:1]))
+    print_diagnoses(plan.warnings, "warning")
+
+
+def _print_json(plan: "Plan", diff: str, applied: bool) -> None:
+    print_json(
+        {
+            "changed": applied,
+            "files": [change.path for change in plan.changes],
+            "diff": diff,
+            "labels": plan.labels,
+            "command": plan.command,
+            "warnings": plan.warnings,
+            "diagnoses": [],
+        }
+    )
+
+
+def _print_outcome(diff: str, applied: bool) -> None:
+    if diff:
+        click.echo()
+    if applied:
+        click.echo("Done.")
+    elif diff:
+        click.echo("Nothing was changed.")
+    else:
+        click.echo("Nothing to change.")
+
+
+def _print_build_command(plan: "Plan", checkout: Path) -> None:
+    if plan.command:
+        build = f"cd {shlex.quote(str(checkout))} && {shlex.join(plan.command)}"
+        click.echo(f"Build it with:\n  {printable(build)}")

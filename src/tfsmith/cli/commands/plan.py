@@ -6,23 +6,24 @@ from typing import Any
 import click
 import msgspec
 
-from tfsmith.cli import output as printing
 from tfsmith.cli import values
+from tfsmith.cli.build_command import BuildCommand
 from tfsmith.cli.build_options import (
-    BuildCommand,
     build_options,
     for_option,
-    library_options,
     link_ops_option,
     target_option,
 )
+from tfsmith.cli.build_values import library_options
 from tfsmith.cli.options import output_option
+from tfsmith.cli.output import print_diagnoses, print_json
 from tfsmith.host import platforms
 from tfsmith.problems import printable
 from tfsmith.source.job import BuildJob
 from tfsmith.source.plan import Choice, Plan
 
-TELLING_FLAGS = ("--config", "--define", "--copt", "--jobs", "--per_file_copt", "--remote")
+# Of Bazel's many flags, those that the summary shows.
+SHOWN_FLAGS = ("--config", "--define", "--copt", "--jobs", "--per_file_copt", "--remote")
 
 
 @click.command(cls=BuildCommand)
@@ -78,37 +79,52 @@ def command(
 
         text = scripts.render(plan, form, str(output))
     if as_json:
-        plan = plan if form or plan.pinned.platform else _with_hosts_checked(plan)
-        printing.print_json(_as_json(plan.readable()) | ({"script": text} if text else {}))
-    elif text:
+        _print_json(plan, text)
+        return
+    if text:
         click.echo(text.encode(errors="surrogateescape"), nl=False)
     else:
         _print(plan.readable(), verbose)
-    printing.print_diagnoses(() if as_json else plan.every_warning, "warning")
+    print_diagnoses(plan.every_warning, "warning")
+
+
+def _print_json(plan: Plan, script: str | None) -> None:
+    for_this_host = not script and not plan.pinned.platform
+    if for_this_host:
+        plan = _with_hosts_checked(plan)
+    fields = _as_json(plan.readable())
+    if script:
+        fields["script"] = script
+    print_json(fields)
 
 
 def _with_hosts_checked(plan: Plan) -> Plan:
-    """Only JSON says whether a plan is ready, so only it asks the network."""
+    """Add a blocker for each server that is out of reach.
+
+    Only the JSON says whether a plan is ready, so the other forms do not ask the network.
+    """
     from tfsmith.source.running import reachability
 
     return msgspec.structs.replace(plan, blockers=(*plan.blockers, *reachability.of_plan(plan)))
 
 
 def _platform(asked: str | None, form: str | None) -> str | None:
-    """A container is never this host, and PowerShell is for Windows."""
+    """Return the platform to plan for. A Dockerfile needs an image, and PowerShell Windows."""
     if form == "dockerfile":
-        return "ubuntu" + (asked or "")[5:] if (asked or "linux").lower()[:5] == "linux" else asked
+        name = asked or "linux"
+        if name.lower().startswith("linux"):
+            return "ubuntu" + name[len("linux") :]
     if form == "powershell" and not asked and platforms.current().system != "windows":
         return "windows"
     return asked
 
 
 def _as_json(plan: Plan) -> dict[str, object]:
-    listed = [
-        {"title": stage.title, "reason": stage.reason, **msgspec.to_builtins(step)}
-        for stage in plan.stages
-        for step in stage.steps
-    ]
+    steps = []
+    for stage in plan.stages:
+        for step in stage.steps:
+            fields = msgspec.to_builtins(step)
+            steps.append({"title": stage.title, "reason": stage.reason, **fields})
     return {
         "release": plan.release.version,
         "platform": str(plan.platform),
@@ -116,7 +132,7 @@ def _as_json(plan: Plan) -> dict[str, object]:
         "tools": dict(plan.tools),
         "outlook": plan.outlook,
         "choices": plan.choices,
-        "steps": listed,
+        "steps": steps,
         "warnings": plan.every_warning,
         "ready": not plan.blockers,
         "diagnoses": [],
@@ -124,26 +140,40 @@ def _as_json(plan: Plan) -> dict[str, object]:
 
 
 def _print(plan: Plan, verbose: bool) -> None:
-    cross = f", for linux/{plan.machine}" if plan.pinned.cross else ""
-    click.secho(f"TensorFlow {plan.release.version} on {plan.platform}{cross}\n", bold=True)
+    heading = f"TensorFlow {plan.release.version} on {plan.platform}"
+    if plan.pinned.cross:
+        heading += f", for linux/{plan.machine}"
+    click.secho(f"{heading}\n", bold=True)
     route, takes = plan.outlook.describe()
-    first = (
-        Choice("route", route, plan.outlook.evidence),
-        Choice("takes", takes, plan.outlook.basis),
-    )
-    for choice in (*first, *plan.choices):
-        click.echo(printable(f"  {choice.name:<9} {choice.value}"))
-        mark = " [inferred]" if choice.inferred else ""
-        if verbose and choice.source:
-            mark = f" [{'inferred: ' if choice.inferred else ''}{choice.source}]"
-        click.secho(printable(f"  {'':<9} {choice.reason}{mark}"), dim=True)
+    _print_choice(Choice("route", route, plan.outlook.evidence), verbose)
+    _print_choice(Choice("takes", takes, plan.outlook.basis), verbose)
+    for choice in plan.choices:
+        _print_choice(choice, verbose)
     click.secho("\nSteps\n", bold=True)
-    for number, stage in enumerate((each for each in plan.stages if each.steps), 1):
-        click.echo(printable(f"  {number:>2}. {stage.title}"))
-        click.secho(printable(f"      {stage.reason}"), dim=True)
-        flags = [flag for flag in plan.bazel.building if flag.startswith(TELLING_FLAGS)]
-        if flags and stage is plan.building[0]:
-            click.secho(printable(f"      {' '.join(flags)}"), dim=True)
+    _print_steps(plan)
     click.echo(
         "\n--verbose shows where each fact comes from. --json and --script show every command."
     )
+
+
+def _print_choice(choice: Choice, verbose: bool) -> None:
+    marks = []
+    if choice.inferred:
+        marks.append("inferred")
+    if verbose and choice.source:
+        marks.append(choice.source)
+    reason = choice.reason
+    if marks:
+        reason += f" [{': '.join(marks)}]"
+    click.echo(printable(f"  {choice.name:<9} {choice.value}"))
+    click.secho(printable(f"  {'':<9} {reason}"), dim=True)
+
+
+def _print_steps(plan: Plan) -> None:
+    stages = [stage for stage in plan.stages if stage.steps]
+    flags = [flag for flag in plan.bazel.building if flag.startswith(SHOWN_FLAGS)]
+    for number, stage in enumerate(stages, 1):
+        click.echo(printable(f"  {number:>2}. {stage.title}"))
+        click.secho(printable(f"      {stage.reason}"), dim=True)
+        if flags and stage is plan.building[0]:
+            click.secho(printable(f"      {' '.join(flags)}"), dim=True)

@@ -1,6 +1,7 @@
 """`tfsmith sdk`."""
 
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -60,8 +61,11 @@ def command(
     """
     from tfsmith import sdk
 
-    typed = options.typed("python")
-    if sum(map(bool, (from_build, from_wheel, from_dll or tf or typed))) > 1:
+    python_was_typed = options.typed("python")
+    # These three count as one origin, since --tf or --python can name a DLL's headers.
+    dll_or_environment = from_dll or tf or python_was_typed
+    origins = list(filter(None, (from_build, from_wheel, dll_or_environment)))
+    if len(origins) > 1:
         raise click.UsageError(
             "Give only one of --from-build, --from-wheel, --from-dll, --python and --tf."
         )
@@ -70,7 +74,7 @@ def command(
     elif from_wheel:
         kit = sdk.from_wheel(from_wheel)
     elif from_dll:
-        kit = sdk.from_dll(from_dll, python if typed else None, tf)
+        kit = sdk.from_dll(from_dll, python if python_was_typed else None, tf)
     else:
         kit = sdk.from_environment(python, tf)
     written = sdk.write(kit, output, copy=copy, force=force)
@@ -82,27 +86,26 @@ def command(
 
 
 def _print(written: "Sdk", modules: list[str]) -> None:
+    click.echo(printable(f"{written.output}: the SDK of {written.origin}"))
+    if written.output.is_dir():
+        print_table(list(_ways_to_use(written, modules)), "  ")
+
+
+def _ways_to_use(written: "Sdk", modules: list[str]) -> Iterator[tuple[str, str]]:
     output = written.output
-    click.echo(printable(f"{output}: the SDK of {written.origin}"))
-    if not output.is_dir():
-        return
+    prefix_path = shlex.quote(f"-DCMAKE_PREFIX_PATH={output}")
     targets = ", ".join(f"TensorFlow::{api}" for api in written.apis)
-    example = shlex.join(["cmake", "-S", str(output / "example"), "-B", "example-build"])
-    rows = [
-        ("CMake", f"{shlex.quote(f'-DCMAKE_PREFIX_PATH={output}')}  ({targets})"),
-        (
-            "pkg-config",
-            f"PKG_CONFIG_PATH={shlex.quote(str(output / 'lib/pkgconfig'))}  ({', '.join(modules)})",
-        ),
-        ("try it", f"{example} && cmake --build example-build"),
-    ]
+    yield "CMake", f"{prefix_path}  ({targets})"
     if (output / "include/tfsmith").is_dir():
-        rows.insert(1, ("custom ops", "tensorflow_add_op(NAME [PORTABLE] SOURCE...), in CMake"))
+        yield "custom ops", "tensorflow_add_op(NAME [PORTABLE] SOURCE...), in CMake"
+    pkg_config_path = shlex.quote(str(output / "lib/pkgconfig"))
+    yield "pkg-config", f"PKG_CONFIG_PATH={pkg_config_path}  ({', '.join(modules)})"
+    configure = shlex.join(["cmake", "-S", str(output / "example"), "-B", "example-build"])
+    yield "try it", f"{configure} && cmake --build example-build"
     if written.system == "windows":
-        rows.append(("to run", f"put {output / 'lib'} on PATH"))
+        yield "to run", f"put {output / 'lib'} on PATH"
     if written.linked:
-        pruned = ", which `cache prune` can remove" * written.source.is_relative_to(cache.root())
-        rows.append(
-            ("linked to", f"{written.source}{pruned}; use --copy for an SDK that stands alone")
-        )
-    print_table(rows, "  ")
+        source = str(written.source)
+        if written.source.is_relative_to(cache.root()):
+            source += ", which `cache prune` can remove"
+        yield "linked to", f"{source}; use --copy for an SDK that stands alone"

@@ -1,19 +1,26 @@
 """`tfsmith serve`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
 
 from tfsmith import progress
 from tfsmith.cli import serving_flags, values
-from tfsmith.cli.options import json_option, ops_option, python_option, tf_option, typed
+from tfsmith.cli.options import (
+    F,
+    json_option,
+    ops_option,
+    python_option,
+    runtime_option,
+    tf_option,
+    typed,
+)
 from tfsmith.cli.output import print_json, print_table
 from tfsmith.cli.reporter import ConsoleReporter
-from tfsmith.cli.runtime_option import runtime_option
 from tfsmith.cli.serve_options import make_options
 from tfsmith.problems import Diagnosis
 from tfsmith.serving import logs
@@ -21,8 +28,6 @@ from tfsmith.serving.options import Options
 
 if TYPE_CHECKING:
     from tfsmith.serving.supervisor.server import Running
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class LogReporter(ConsoleReporter):
@@ -108,16 +113,21 @@ def command(
     from tfsmith import models
     from tfsmith.serving.supervisor import server
 
-    with progress.reporting(ConsoleReporter() if dockerfile else LogReporter()):
+    reporter = ConsoleReporter() if dockerfile else LogReporter()
+    with progress.reporting(reporter):
         options = make_options(flags)
         server.preflight(options)
         install = models.installation(python, tf, runtime)
-        if not dockerfile:
-            server.serve(options, install, partial(_print_json if as_json else _print, options))
-            return
-        from tfsmith.serving import images
+        if dockerfile:
+            from tfsmith.serving import images
 
-        text = images.dockerfile(options, install, _typed(flags))
+            _print_dockerfile(images.dockerfile(options, install, _typed(flags)), as_json)
+        else:
+            announce = _print_json if as_json else _print
+            server.serve(options, install, partial(announce, options))
+
+
+def _print_dockerfile(text: str, as_json: bool) -> None:
     if as_json:
         print_json({"dockerfile": text, "diagnoses": []})
     else:
@@ -135,22 +145,37 @@ def _typed(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def _print_json(options: Options, running: "Running") -> None:
-    socket = {"grpc_socket": options.grpc.socket} if options.grpc.socket else {}
-    print_json({**msgspec.structs.asdict(running), **socket, "diagnoses": []})
+    fields = msgspec.structs.asdict(running)
+    if options.grpc.socket:
+        fields["grpc_socket"] = options.grpc.socket
+    print_json({**fields, "diagnoses": []})
 
 
 def _print(options: Options, running: "Running") -> None:
+    click.echo("Serving")
+    print_table([*_model_rows(options, running), *_grpc_rows(options, running)], "  ")
+
+
+def _model_rows(options: Options, running: "Running") -> Iterator[tuple[str, str, str]]:
     from urllib.parse import quote
 
-    rows, base = [], f"{'https' if options.rest.tls else 'http'}://{running.rest}"
+    scheme = "https" if options.rest.tls else "http"
+    base = f"{scheme}://{running.rest}"
     for name, numbers in running.models.items():
-        url = f"{base}/v1/models/{quote(name, safe='')}" if running.rest else ""
-        versions = f"version {', '.join(map(str, numbers))}" if numbers else "no version yet"
-        rows.append((name, versions, url))
-    if running.rest and not rows:
-        rows.append(("REST", "", base))
-    for address in (running.grpc, options.grpc.socket and f"unix:{options.grpc.socket}"):
-        if address:
-            rows.append(("gRPC", "TLS" if options.grpc.tls else "", address))
-    click.echo("Serving")
-    print_table(rows, "  ")
+        url = ""
+        if running.rest:
+            url = f"{base}/v1/models/{quote(name, safe='')}"
+        versions = "no version yet"
+        if numbers:
+            versions = f"version {', '.join(map(str, numbers))}"
+        yield name, versions, url
+    if running.rest and not running.models:
+        yield "REST", "", base
+
+
+def _grpc_rows(options: Options, running: "Running") -> Iterator[tuple[str, str, str]]:
+    security = "TLS" if options.grpc.tls else ""
+    if running.grpc:
+        yield "gRPC", security, running.grpc
+    if options.grpc.socket:
+        yield "gRPC", security, f"unix:{options.grpc.socket}"

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tfsmith.cli import options, values
-from tfsmith.cli.output import print_diagnoses, print_json, print_table
-from tfsmith.cli.runtime_option import runtime_option
+from tfsmith.cli.output import exit_status, print_diagnoses, print_json, print_table
 from tfsmith.problems import printable
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ _ANSWERS = {True: "yes", False: "no", None: "maybe"}
 @click.option("--tags", metavar="TAG,...", help="The graph to check. Default: the one for serving.")
 @options.python_option
 @options.tf_option
-@runtime_option
+@options.runtime_option
 @options.json_option
 def command(
     model: Path,
@@ -45,19 +44,13 @@ def command(
         print_json(report)
     else:
         _print(report)
-    return 1 if report.diagnoses else 0
+    return exit_status(report.diagnoses)
 
 
 def _print(report: "ModelReport") -> None:
     (model,) = report.models
     _print_model(model)
-    sources: dict[str, object] = {**report.custom_ops}
-    sources |= dict.fromkeys(report.missing_ops, "MISSING")
-    sources |= dict.fromkeys(report.python_ops, "a Python callback")
-    built_in = len(model.ops) - len({op.partition(" version ")[0] for op in sources})
-    runtime = f"{report.runtime} {report.tensorflow}"
-    click.echo(printable(f"\nOps: {built_in} of {len(model.ops)} run in {runtime} alone"))
-    print_table(sorted(sources.items()), "  ")
+    _print_ops(model, report)
     if report.runs_on:
         _print_targets(report.runs_on)
     print_diagnoses(report.warnings, "warning")
@@ -66,16 +59,37 @@ def _print(report: "ModelReport") -> None:
         click.echo("Nothing is missing.")
 
 
+def _print_ops(model: "Model", report: "ModelReport") -> None:
+    sources: dict[str, object] = {**report.custom_ops}
+    sources |= dict.fromkeys(report.missing_ops, "MISSING")
+    sources |= dict.fromkeys(report.python_ops, "a Python callback")
+    not_built_in = {op.partition(" version ")[0] for op in sources}
+    built_in = len(model.ops) - len(not_built_in)
+    runtime = f"{report.runtime} {report.tensorflow}"
+    click.echo(printable(f"\nOps: {built_in} of {len(model.ops)} run in {runtime} alone"))
+    print_table(sorted(sources.items()), "  ")
+
+
 def _print_model(model: "Model") -> None:
-    facts = ["TensorFlow Lite model" if model.kind == "tflite" else model.kind.replace("_", " ")]
-    facts += [f"tags {','.join(model.tags)}"] if model.tags else []
-    facts += [f"saved by TensorFlow {model.saved_by}"] if model.saved_by else []
-    click.echo(printable(f"{model.path}: {', '.join(facts)}"))
+    click.echo(printable(f"{model.path}: {_summary(model)}"))
     for name, signature in model.signatures.items():
-        method = f" ({signature.method})" if signature.method else ""
-        click.echo(printable(f"\nSignature {name}{method}"))
-        sides = (("input", signature.inputs), ("output", signature.outputs))
-        print_table([(side, *tensor) for side, its in sides for tensor in its.items()], "  ")
+        heading = f"\nSignature {name}"
+        if signature.method:
+            heading += f" ({signature.method})"
+        click.echo(printable(heading))
+        inputs = [("input", *tensor) for tensor in signature.inputs.items()]
+        outputs = [("output", *tensor) for tensor in signature.outputs.items()]
+        print_table(inputs + outputs, "  ")
+
+
+def _summary(model: "Model") -> str:
+    kind = "TensorFlow Lite model" if model.kind == "tflite" else model.kind.replace("_", " ")
+    facts = [kind]
+    if model.tags:
+        facts.append(f"tags {','.join(model.tags)}")
+    if model.saved_by:
+        facts.append(f"saved by TensorFlow {model.saved_by}")
+    return ", ".join(facts)
 
 
 def _print_targets(targets: "Targets") -> None:

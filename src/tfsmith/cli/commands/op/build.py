@@ -67,7 +67,7 @@ define_option = _repeated("-D --define", "defines", "NAME[=VALUE]", "Define a ma
 @json_option
 def command(
     paths: tuple[Path, ...], no_port: bool, no_cuda: bool, as_json: bool, **options: Any
-) -> int:
+) -> None:
     """Compile a custom op, and check that it will load.
 
     PATH is source files, a folder, or a project file. The default is the current folder. Sources
@@ -76,23 +76,40 @@ def command(
     result = build_op(paths or ".", port=not no_port, cuda=not no_cuda, **options)
     if options["dry_run"]:
         _print_commands(result, as_json)
-        return 0
-    for message in dict.fromkeys(one for built in result.libraries for one in built.messages):
-        click.echo(message, err=True)
+        return
+    _print_compiler_messages(result)
     print_diagnoses(result.warnings, "warning")
     if as_json:
-        each = [{name: getattr(built, name) for name in _FIELDS} for built in result.libraries]
-        together = {
-            "ops": result.ops,
-            "warnings": result.warnings,
-            "cached": all(built.cached for built in result.libraries),
-            "tensorflow": result.tensorflow,
-        }
-        print_json({**each[0], **together, "libraries": each, "diagnoses": []})
-        return 0
+        print_json(_as_json(result))
+        return
     for built in result.libraries:
         _print_library(built, result)
-    return 0
+
+
+def _print_compiler_messages(result: OpBuildResult) -> None:
+    messages: list[str] = []
+    for built in result.libraries:
+        messages += built.messages
+    for message in dict.fromkeys(messages):
+        click.echo(message, err=True)
+
+
+def _as_json(result: OpBuildResult) -> dict[str, object]:
+    """Return the first library's fields, under those that sum up all of the libraries."""
+    libraries = list(map(_fields, result.libraries))
+    return {
+        **libraries[0],
+        "ops": result.ops,
+        "warnings": result.warnings,
+        "cached": all(built.cached for built in result.libraries),
+        "tensorflow": result.tensorflow,
+        "libraries": libraries,
+        "diagnoses": [],
+    }
+
+
+def _fields(built: Built) -> dict[str, object]:
+    return {name: getattr(built, name) for name in _FIELDS}
 
 
 def _print_library(built: Built, result: OpBuildResult) -> None:
@@ -101,12 +118,15 @@ def _print_library(built: Built, result: OpBuildResult) -> None:
     any_release = built.portable and result.tensorflow != LITE
     target = "2.5 and later" if any_release else result.tensorflow
     state = "Up to date" if built.cached else "Built"
-    ops = ", ".join(built.ops[:NAMED_OPS]) + ", ..." * (len(built.ops) > NAMED_OPS)
+    ops = ", ".join(built.ops[:NAMED_OPS])
+    if len(built.ops) > NAMED_OPS:
+        ops += ", ..."
     click.echo(printable(f"{state}: {built.library} ({ops or 'no op'}), for TensorFlow {target}"))
     if built.cuda:
         click.echo(printable(f"CUDA: {built.cuda.description}"))
     if built.preload:
-        preload, python = shlex.quote(" ".join(built.preload)), shlex.quote(str(result.python))
+        preload = shlex.quote(" ".join(built.preload))
+        python = shlex.quote(str(result.python))
         click.echo(f"Run it with: LD_PRELOAD={preload} ASAN_OPTIONS=detect_leaks=0 {python} ...")
 
 

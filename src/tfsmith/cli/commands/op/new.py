@@ -41,5 +41,7 @@ def command(name: Path, kind: str, as_json: bool) -> None:
     click.echo(f"Wrote the {kind} op {written.op} in {written.folder}")
     for file in written.files:
         click.echo(f"  {file}")
-    release = "" if installation else f" --tf {releases.resolve('latest').minor}"
-    click.echo(f"Next: tfsmith op test {shlex.quote(str(name))}{release}")
+    next_command = f"tfsmith op test {shlex.quote(str(name))}"
+    if not installation:
+        next_command += f" --tf {releases.resolve('latest').minor}"
+    click.echo(f"Next: {next_command}")

@@ -1,5 +1,6 @@
 """`tfsmith op port`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -7,7 +8,7 @@ import click
 from tfsmith.cli import values
 from tfsmith.cli.commands.op.build import define_option, include_option
 from tfsmith.cli.options import json_option, python_option, tf_option
-from tfsmith.cli.output import print_diagnoses, print_json
+from tfsmith.cli.output import exit_status, print_diagnoses, print_json
 from tfsmith.ops import arguments
 from tfsmith.ops.porting import in_place, report
 from tfsmith.problems import printable
@@ -38,23 +39,41 @@ def command(
     """
     projects = arguments.read_projects(paths or ".", includes=includes, defines=defines)
     installation = tensorflows.installation(python, tf)
-    version, (changes, blockers) = installation.version, in_place.plan(projects, installation)
+    version = installation.version
+    changes, blockers = in_place.plan(projects, installation)
     if apply:
         in_place.apply(changes)
-    diagnoses = [report.not_ported(blockers, version)] if blockers else []
-    diff = b"".join(change.diff(Path.cwd()) for change in changes)
+    diagnoses = []
+    if blockers:
+        diagnoses.append(report.not_ported(blockers, version))
     if as_json:
-        files = [{"file": change.file, "ported": change.ported} for change in changes]
-        fields = {"files": files, "diff": diff.decode(errors="replace"), "blockers": blockers}
-        print_json({"tensorflow": version, "applied": apply, **fields, "diagnoses": diagnoses})
-        return 1 if diagnoses else 0
-    if not apply:
-        click.echo(diff, nl=False)
-    for change in changes if apply else ():
-        click.echo(printable(f"Ported {change.file}: {', '.join(change.ported)}"))
-    if changes and not apply:
-        click.echo("No file was changed. To write these changes, add --apply.", err=True)
-    elif not (changes or blockers):
+        print_json(
+            {
+                "tensorflow": version,
+                "applied": apply,
+                "files": [{"file": change.file, "ported": change.ported} for change in changes],
+                "diff": _diff(changes).decode(errors="replace"),
+                "blockers": blockers,
+                "diagnoses": diagnoses,
+            }
+        )
+        return exit_status(diagnoses)
+    if changes:
+        _print_changes(changes, applied=apply)
+    elif not blockers:
         click.echo(f"Nothing needs porting for TensorFlow {version}.", err=True)
     print_diagnoses(diagnoses)
-    return 1 if diagnoses else 0
+    return exit_status(diagnoses)
+
+
+def _diff(changes: Sequence[in_place.FileChange]) -> bytes:
+    return b"".join(change.diff(Path.cwd()) for change in changes)
+
+
+def _print_changes(changes: Sequence[in_place.FileChange], *, applied: bool) -> None:
+    if applied:
+        for change in changes:
+            click.echo(printable(f"Ported {change.file}: {', '.join(change.ported)}"))
+    else:
+        click.echo(_diff(changes), nl=False)
+        click.echo("No file was changed. To write these changes, add --apply.", err=True)

@@ -1,17 +1,20 @@
 """`tfsmith op test`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 import click
 
 from tfsmith.cli import values
 from tfsmith.cli.options import json_option, pythons_option, releases_option
-from tfsmith.cli.output import print_diagnoses, print_json, print_table
-from tfsmith.ops import installations as chosen
-from tfsmith.ops import project
+from tfsmith.cli.output import exit_status, print_diagnoses, print_json, print_table
+from tfsmith.ops import installations, project
 from tfsmith.ops.testing import runner
 from tfsmith.problems import printable
+
+T = TypeVar("T")
 
 _MARKS = {"passed": "ok", "failed": "FAILED", "skipped": "skipped", "crashed": "CRASHED"}
 
@@ -35,20 +38,25 @@ def command(
     named and the active environment has none, the project's `tf` setting names the releases.
     """
     ops = project.read_all([path])
-    installations = chosen.named(pythons, releases) or chosen.default(ops[0].tf)
-    runs = [runner.run(ops, installation, selection) for installation in installations]
-    diagnoses = list(dict.fromkeys(found for run in runs for found in run.diagnoses))
+    chosen = installations.named(pythons, releases) or installations.default(ops[0].tf)
+    runs = [runner.run(ops, installation, selection) for installation in chosen]
+    diagnoses = _distinct(run.diagnoses for run in runs)
     if as_json:
         print_json({"passed": not diagnoses, "runs": runs, "diagnoses": diagnoses})
     else:
         _print_failures(runs)
         _print_grid(runs)
         print_diagnoses(diagnoses)
-    return 1 if diagnoses else 0
+    return exit_status(diagnoses)
+
+
+def _distinct(groups: Iterable[Iterable[T]]) -> list[T]:
+    """Return the members of all the groups, each once, in their order."""
+    return list(dict.fromkeys(chain.from_iterable(groups)))
 
 
 def _print_failures(runs: Sequence[runner.Run]) -> None:
-    """Print each failed test once, as the first release to fail it saw it."""
+    """Print each failed test once, with the details from the first release in which it failed."""
     shown = set()
     for run in runs:
         for one in run.tests:
@@ -59,13 +67,26 @@ def _print_failures(runs: Sequence[runner.Run]) -> None:
 
 
 def _print_grid(runs: Sequence[runner.Run]) -> None:
-    columns = [{one.test: _MARKS[one.outcome] for one in run.tests} for run in runs]
+    """Print a row for each test, and a column for each release."""
+    columns = list(map(_marks, runs))
     rows = [
         ["", *(run.tensorflow for run in runs)],
-        ["build", *("ok" if run.library else "FAILED" for run in runs)],
+        ["build", *map(_build_mark, runs)],
     ]
-    for test in dict.fromkeys(test for column in columns for test in column):
+    for test in _distinct(columns):
         rows.append([test, *(column.get(test, "-") for column in columns)])
-    passed = [sum(one.outcome == "passed" for one in run.tests) for run in runs]
-    rows.append(["passed", *(f"{n}/{len(run.tests)}" for n, run in zip(passed, runs, strict=True))])
+    rows.append(["passed", *map(_score, runs)])
     print_table(rows)
+
+
+def _marks(run: runner.Run) -> dict[str, str]:
+    return {result.test: _MARKS[result.outcome] for result in run.tests}
+
+
+def _build_mark(run: runner.Run) -> str:
+    return "ok" if run.library else "FAILED"
+
+
+def _score(run: runner.Run) -> str:
+    passed = sum(result.outcome == "passed" for result in run.tests)
+    return f"{passed}/{len(run.tests)}"

@@ -48,7 +48,8 @@ def command(
         cuda_archs=installations.split(*cuda_archs),
         ambient=installations.active(),
     )
-    folder = output or (path if path.is_dir() else path.parent) / "dist"
+    project = path if path.is_dir() else path.parent
+    folder = output or project / "dist"
     made = distributions.wheel(request, folder.absolute(), force=force)
     if as_json:
         print_json({**msgspec.structs.asdict(made), "diagnoses": []})

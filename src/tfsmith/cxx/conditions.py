@@ -3,13 +3,17 @@
 import operator
 import re
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 Macros = Mapping[str, str | None]
 """The value of each known macro. None says that the macro is known not to be defined."""
 
 MAX_WORDS = 400
+OPENS_BRANCH = ("if", "ifdef", "ifndef", "elif", "else")
+CLOSES_BRANCH = ("elif", "else", "endif")
 _WORD = re.compile(r"\w+|&&|\|\||[<>=!]=|<<|>>|\S")
 _NUMBER = re.compile(r"(0|[1-9]\d{0,19})[uUlL]*")
+# Each operator's precedence, and its function.
 _BINARY: dict[str, tuple[int, Callable[[int, int], int]]] = {
     "||": (1, lambda left, right: bool(left or right)),
     "&&": (2, lambda left, right: bool(left and right)),
@@ -27,56 +31,106 @@ _BINARY: dict[str, tuple[int, Callable[[int, int], int]]] = {
 
 def evaluate(condition: str, macros: Macros) -> bool | None:
     """Return whether a condition holds, or None if that depends on something unknown."""
-    words = _WORD.findall(condition)[::-1]
+    words = _WORD.findall(condition)
     if len(words) > MAX_WORDS:
         return None
+    words.reverse()  # so that pop() gives the next word
     try:
         value = _expression(words, macros, 0)
     except (IndexError, ValueError):
         return None
-    return None if words or value is None else bool(value)
+    if words or value is None:
+        return None
+    return bool(value)
+
+
+class _Branch(NamedTuple):
+    """The current branch of one #if. In both fields, None means unknown."""
+
+    active: bool | None
+    this_or_earlier_taken: bool | None
 
 
 class Branches:
-    """Follows the #if lines of one file. `active` says whether the current line is compiled."""
+    """Follows the #if lines of one file, to say whether the current line is compiled."""
 
     def __init__(self) -> None:
-        self._open: list[tuple[bool | None, bool | None]] = []
+        self._open: list[_Branch] = []
 
     @property
     def active(self) -> bool | None:
-        """True or False, or None if that is not known."""
-        states = [state for state, _ in self._open]
-        return False if False in states else None if None in states else True
+        """Whether the current line is compiled, or None if that is not known."""
+        return _all(*(branch.active for branch in self._open))
 
     def follow(self, name: str, body: str, macros: Macros) -> bool:
-        """Take in a directive. Returns whether it was one of #if, #else, #endif and their like."""
-        if name not in ("if", "ifdef", "ifndef", "elif", "else", "endif"):
-            return False
-        # `earlier` says whether an earlier branch of this #if was taken.
-        earlier = self._open.pop()[1] if name[0] == "e" and self._open else False
-        if name != "endif":
-            forms = {"ifdef": f"defined {body}", "ifndef": f"!defined {body}", "else": "1"}
-            holds = evaluate(forms.get(name, body), macros)
-            state = False if earlier or holds is False else None if earlier is None else holds
-            taken = earlier or holds or (None if None in (earlier, holds) else False)
-            self._open.append((state, taken))
+        """Read a directive. Return whether it was a conditional one, such as #if or #endif."""
+        earlier_taken: bool | None = False
+        if name in CLOSES_BRANCH and self._open:
+            earlier_taken = self._open.pop().this_or_earlier_taken
+        if name in OPENS_BRANCH:
+            holds = evaluate(_condition(name, body), macros)
+            active = _all(holds, _not(earlier_taken))
+            self._open.append(_Branch(active, _any(holds, earlier_taken)))
+        return name in OPENS_BRANCH or name in CLOSES_BRANCH
+
+
+def _condition(directive: str, body: str) -> str:
+    """Return a directive's condition as it would be written after #if."""
+    if directive == "ifdef":
+        return f"defined {body}"
+    if directive == "ifndef":
+        return f"!defined {body}"
+    if directive == "else":
+        return "1"
+    return body
+
+
+# In these three, None is an unknown value. A known value can still decide the result.
+
+
+def _all(*values: int | None) -> bool | None:
+    if 0 in values:
+        return False
+    if None in values:
+        return None
+    return True
+
+
+def _any(*values: int | None) -> bool | None:
+    if any(values):
         return True
+    if None in values:
+        return None
+    return False
 
 
-def _expression(words: list[str], macros: Macros, weakest: int) -> int | None:
+def _not(value: int | None) -> bool | None:
+    if value is None:
+        return None
+    return not value
+
+
+def _expression(words: list[str], macros: Macros, outer_precedence: int) -> int | None:
     left = _operand(words, macros)
-    while words and words[-1] in _BINARY and _BINARY[words[-1]][0] > weakest:
+    while words and words[-1] in _BINARY:
+        precedence, _ = _BINARY[words[-1]]
+        if precedence <= outer_precedence:
+            break
         sign = words.pop()
-        strength, apply = _BINARY[sign]
-        right = _expression(words, macros, strength)
-        if left is not None and right is not None:
-            left = apply(left, right)
-        elif sign == "&&" and 0 in (left, right):
-            left = 0
-        else:
-            left = 1 if sign == "||" and (left or right) else None
+        right = _expression(words, macros, precedence)
+        left = _combine(left, sign, right)
     return left
+
+
+def _combine(left: int | None, sign: str, right: int | None) -> int | None:
+    if left is not None and right is not None:
+        _, apply = _BINARY[sign]
+        return apply(left, right)
+    if sign == "&&":
+        return _all(left, right)
+    if sign == "||":
+        return _any(left, right)
+    return None
 
 
 def _operand(words: list[str], macros: Macros) -> int | None:
@@ -86,18 +140,32 @@ def _operand(words: list[str], macros: Macros) -> int | None:
         _expect(words, ")")
         return value
     if word == "!":
-        value = _operand(words, macros)
-        return None if value is None else not value
+        return _not(_operand(words, macros))
     if word == "defined":
-        if (name := words.pop()) == "(":
-            name = words.pop()
-            _expect(words, ")")
-        return macros[name] is not None if name in macros else None
+        return _defined(words, macros)
+    return _value(word, macros)
+
+
+def _defined(words: list[str], macros: Macros) -> bool | None:
+    name = words.pop()
+    if name == "(":
+        name = words.pop()
+        _expect(words, ")")
+    if name not in macros:
+        return None
+    return macros[name] is not None
+
+
+def _value(word: str, macros: Macros) -> int | None:
+    """Return the value of a number or of a macro."""
     if not word[0].isalnum() and word[0] != "_":
         raise ValueError(word)
     text = macros.get(word, word)
-    number = _NUMBER.fullmatch("0" if text is None else text)
-    return int(number[1]) if number else None
+    if text is None:  # an undefined macro counts as zero
+        return 0
+    if number := _NUMBER.fullmatch(text):
+        return int(number[1])
+    return None
 
 
 def _expect(words: list[str], word: str) -> None:

@@ -1,6 +1,7 @@
 """Splits C++ text into comments, literals, directives and tokens, without expanding macros."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 # Names and numbers are matched too, so that the quote in 1'000 or an R at the end of a name does
@@ -50,8 +51,11 @@ def mask(text: str) -> str:
     """
 
     def hide(match: re.Match[str]) -> str:
-        filler = " " if match["blank"] else '"' if match["literal"] else None
-        return filler * len(match[0]) if filler else match[0]
+        if match["blank"]:
+            return " " * len(match[0])
+        if match["literal"]:
+            return '"' * len(match[0])
+        return match[0]
 
     # A compiler also ends a line at a lone carriage return.
     return _HIDDEN.sub(hide, re.sub(r"\r(?!\n)", "\n", text))
@@ -59,7 +63,13 @@ def mask(text: str) -> str:
 
 def without_comments(text: str) -> str:
     """Return a text with one space for each comment."""
-    return _HIDDEN.sub(lambda match: " " if match["blank"] else match[0], text)
+
+    def hide(match: re.Match[str]) -> str:
+        if match["blank"]:
+            return " "
+        return match[0]
+
+    return _HIDDEN.sub(hide, text)
 
 
 def directives(masked: str) -> list[Directive]:
@@ -73,3 +83,10 @@ def directives(masked: str) -> list[Directive]:
 def tokens(masked: str) -> list[Token]:
     """Return the tokens of a masked text. `<` and `>` always stand alone."""
     return [Token(match[0], *match.span()) for match in _TOKEN.finditer(masked)]
+
+
+def word_at(words: Sequence[str], index: int) -> str:
+    """Return one token's text, or "" for an index before the first token or after the last."""
+    if 0 <= index < len(words):
+        return words[index]
+    return ""

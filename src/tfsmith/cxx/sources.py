@@ -20,12 +20,38 @@ WHEEL_HEADERS = (
     "Eigen/",
     "unsupported/",
 )
+BOM = "\ufeff"
 _SYSTEM = (Path("/usr/include"), Path("/usr/local/include"))
+_NOT_UTF8 = re.compile("[\\udc80-\\udcff]")
+
+
+def read(file: Path) -> str:
+    """Return a C++ file's text, which `encode` turns back into the very same bytes.
+
+    The byte order mark and the line ends stay. A source can be in any encoding, so a byte that is
+    not UTF-8 becomes a lone surrogate.
+    """
+    return file.read_bytes().decode(errors="surrogateescape")
+
+
+def encode(text: str) -> bytes:
+    """Return the bytes to write for a text that came from `read`."""
+    return text.encode(errors="surrogateescape")
+
+
+def unix_line_ends(text: str) -> str:
+    """Return a text in which every line ends with a line feed alone."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def code(file: Path) -> str:
-    """Return a file's text with its lines joined and its comments taken out."""
-    text = file.read_text(encoding="utf-8-sig", errors="replace")
+    """Return a file's text for searching: without comments, and with continued lines joined.
+
+    A byte that is not UTF-8 becomes U+FFFD, so that whatever is found can be printed and stored.
+    """
+    text = unix_line_ends(read(file).removeprefix(BOM))
+    if not text.isascii():
+        text = _NOT_UTF8.sub("\ufffd", text)
     return lexer.without_comments(text.replace("\\\n", ""))
 
 
@@ -35,11 +61,21 @@ def is_checkout(folder: Path) -> bool:
 
 
 def own_header(name: str, mark: str, includer: Path, includes: Sequence[Path]) -> Path | None:
-    """Return the project's file that an #include means, or None if it is not the project's."""
-    for folder in (includer.parent, *includes) if mark == '"' else includes:
-        if os.path.isfile(path := os.path.join(folder, name)):
-            found = Path(os.path.normpath(path))
-            return found if found.parent == includer.parent or not is_checkout(folder) else None
+    """Return the project's file that an #include means, or None if it is not the project's.
+
+    `mark` is the quote or angle bracket before the name.
+    """
+    if mark == '"':
+        includes = (includer.parent, *includes)
+    for folder in includes:
+        path = os.path.join(folder, name)
+        if not os.path.isfile(path):
+            continue
+        found = Path(os.path.normpath(path))
+        beside_includer = found.parent == includer.parent
+        if beside_includer or not is_checkout(folder):
+            return found
+        return None
     return None
 
 
@@ -48,13 +84,15 @@ def included(
 ) -> Iterator[tuple[str, Path | None]]:
     """Yield each name that the sources and their own headers include, with the project's file.
 
-    A name that starts as one of `foreign` does is never the project's.
+    A name that starts with one of the prefixes in `foreign` is never the project's.
     """
     files = list(sources)
     seen = set(files)
     for file in files:
         for mark, name in INCLUDE.findall(code(file)):
-            header = None if name.startswith(foreign) else own_header(name, mark, file, includes)
+            header = None
+            if not name.startswith(foreign):
+                header = own_header(name, mark, file, includes)
             yield name, header
             if header and header not in seen:
                 seen.add(header)
@@ -67,31 +105,43 @@ def are_portable(sources: Iterable[Path], includes: Sequence[Path]) -> bool:
     for name, header in included(sources, includes, (PORTABLE_HEADER,)):
         if not header and name.startswith(WHEEL_HEADERS):
             return False
-        found |= name == PORTABLE_HEADER
+        if name == PORTABLE_HEADER:
+            found = True
     return found
 
 
 def implied_includes(sources: Sequence[Path], includes: Sequence[Path], root: Path) -> list[Path]:
-    """Return the folders near the sources from which their unresolved includes start.
+    """Return the folders near the sources in which their unresolved includes are found.
 
     These are an include/ folder beside or above them, and the repository's root, from which
     projects made for Bazel name their headers.
     """
-    wanted = {
-        name
-        for source in sources
-        for mark, name in INCLUDE.findall(code(source))
-        if (mark == '"' or "." in name) and not own_header(name, mark, source, includes)
-    }
-    near = [root, *(folder / "include" for folder in (root, *root.parents[:2]))]
-    plain = [name for name in wanted if not name.startswith((*WHEEL_HEADERS, PORTABLE_HEADER))]
-    found = [folder for folder in near if any((folder / name).is_file() for name in plain)]
-    # A folder further up counts only if a name leads from it back down towards the project.
-    for folder in (root, *root.parents[:-1]):
-        names = [name for name in wanted if name.startswith(f"{folder.name}/")]
-        files = [folder.parent / name for name in names]
-        if any(
-            at.is_file() and (folder.name != "tensorflow" or root in at.parents) for at in files
-        ):
-            found.append(folder.parent)
+    names = set(_unresolved(sources, includes))
+    found = [*_nearby_folders(names, root), *_repository_roots(names, root)]
     return [folder for folder in found if folder not in _SYSTEM]
+
+
+def _unresolved(sources: Sequence[Path], includes: Sequence[Path]) -> Iterator[str]:
+    for source in sources:
+        for mark, name in INCLUDE.findall(code(source)):
+            is_standard = mark == "<" and "." not in name
+            if not is_standard and not own_header(name, mark, source, includes):
+                yield name
+
+
+def _nearby_folders(names: set[str], root: Path) -> Iterator[Path]:
+    own_names = [name for name in names if not name.startswith((*WHEEL_HEADERS, PORTABLE_HEADER))]
+    include_folders = [folder / "include" for folder in (root, *root.parents[:2])]
+    for folder in (root, *include_folders):
+        if any((folder / name).is_file() for name in own_names):
+            yield folder
+
+
+def _repository_roots(names: set[str], root: Path) -> Iterator[Path]:
+    """Yield each folder above `root` from which a name leads back down towards the project."""
+    for folder in (root, *root.parents[:-1]):
+        files = [folder.parent / name for name in names if name.startswith(f"{folder.name}/")]
+        if folder.name == "tensorflow":  # in a checkout, the other headers are TensorFlow's own
+            files = [file for file in files if root in file.parents]
+        if any(file.is_file() for file in files):
+            yield folder.parent

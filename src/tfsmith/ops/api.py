@@ -137,12 +137,15 @@ def check_op(
         checker.require(file)
         installation = _installation(python, tf)
         diagnoses = checker.check(file, installation)
+        warnings: tuple[Diagnosis, ...] = ()
+        if not diagnoses:
+            warnings = checker.cautions(file, installation)
         return OpCheckResult(
             library=file.absolute(),
             tensorflow=installation.version,
             loads=not diagnoses,
             diagnoses=diagnoses,
-            warnings=() if diagnoses else checker.cautions(file, installation),
+            warnings=warnings,
         )
 
 
@@ -162,11 +165,14 @@ def _build(
     if dry_run:
         from tfsmith.ops.build import compiling
 
-        requests = (builder.resolve(one, installation, options) for one in found)
-        commands = tuple(tuple(line) for one in requests for line in compiling.dry_run(one))
-        return msgspec.structs.replace(result, commands=commands)
-    built = [builder.build(one, installation, options) for one in found]
-    projects.require_distinct_ops({p.name: b.ops for p, b in zip(found, built, strict=True)})
+        commands: list[tuple[str, ...]] = []
+        for project in found:
+            request = builder.resolve(project, installation, options)
+            commands += map(tuple, compiling.dry_run(request))
+        return msgspec.structs.replace(result, commands=tuple(commands))
+    built = [builder.build(project, installation, options) for project in found]
+    ops = {project.name: one.ops for project, one in zip(found, built, strict=True)}
+    projects.require_distinct_ops(ops)
     for one in built:
         further_check(one)
     editors.update(result.directory, [line for one in built for line in one.invocations])
@@ -181,17 +187,25 @@ def _outputs(
     given: PathLike | None, found: Sequence[Project], installation: Installation
 ) -> list[Path]:
     """Return the file for each library. With several libraries, `given` is a folder."""
-    output = Path(os.path.expanduser(given)).absolute() if given else found[0].root
+    output = found[0].root
+    if given:
+        output = Path(os.path.expanduser(given)).absolute()
     suffix = support.SUFFIXES[installation.system]
     several = len(found) > 1
-    if output.is_dir() or (several and not (output.exists() or output.suffix == suffix)):
+    is_new_folder = several and not output.exists() and output.suffix != suffix
+    if output.is_dir() or is_new_folder:
         return [output / (one.name + suffix) for one in found]
     if several:
-        reason, fix = f"the project has {len(found)} libraries", "give -o the name of a folder"
+        reason = f"the project has {len(found)} libraries"
+        fix = "give -o the name of a folder"
         raise TfsmithError.of("bad-output", fix=fix, output=output, reason=reason)
+    _require_replaceable(output)
+    return [output]
+
+
+def _require_replaceable(output: Path) -> None:
     if output.suffix.lower() in _NOT_LIBRARIES:
         reason = "that is the name of a source file"
         raise TfsmithError.of("bad-output", output=output, reason=reason)
     if output.exists() and not output.is_file():
         raise TfsmithError.of("bad-output", output=output, reason="it is not a plain file")
-    return [output]

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -18,8 +18,9 @@ Texts = str | Iterable[str]
 
 def texts(values: Several) -> tuple[str, ...]:
     """Return one value or several as a tuple of strings."""
-    several = [values] if isinstance(values, str | os.PathLike) else values
-    return tuple(os.fspath(value) for value in several)
+    if isinstance(values, str | os.PathLike):
+        return (os.fspath(values),)
+    return tuple(os.fspath(value) for value in values)
 
 
 def paths(values: Several) -> list[Path]:
@@ -41,7 +42,7 @@ def read_projects(
 
     Raises TfsmithError as `project.read_all` does, and for an empty value or an open quote.
     """
-    added = {
+    added: dict[str, Sequence[object]] = {
         "includes": paths(includes),
         "defines": texts(defines),
         "flags": _words("flags", flags),
@@ -53,17 +54,19 @@ def read_projects(
     for name, option in (("defines", "-D"), ("libraries", "-l")):
         if "" in added[name]:
             raise TfsmithError.of("empty-op-option", option=f"{option} ({name})")
-    return tuple(
-        msgspec.structs.replace(
-            one, **{name: (*getattr(one, name), *values) for name, values in added.items()}
-        )
-        for one in projects.read_all(paths(sources))
-    )
+    return tuple(_extended(project, added) for project in projects.read_all(paths(sources)))
+
+
+def _extended(project: Project, added: Mapping[str, Sequence[object]]) -> Project:
+    fields = {name: (*getattr(project, name), *values) for name, values in added.items()}
+    return msgspec.structs.replace(project, **fields)
 
 
 def _words(name: str, flags: Texts) -> tuple[str, ...]:
+    if not isinstance(flags, str):
+        return tuple(flags)
     try:
-        return tuple(shlex.split(flags) if isinstance(flags, str) else flags)
+        return tuple(shlex.split(flags))
     except ValueError as error:
         fix = f"correct the quotes in `{name}`, or pass a list"
         raise TfsmithError.of("bad-variable", fix=fix, variable=name, reason=error) from None

@@ -3,7 +3,6 @@
 import inspect
 import re
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -54,14 +53,21 @@ def loaded(library: Path, installation: Installation) -> tuple[Definition, ...]:
         raise TfsmithError.of(
             "wheel-op-does-not-load", evidence, library=library.name, crashed=found.crashed
         )
-    return tuple(map(_from_message, messages.message("tensorflow.OpList").FromString(found.ops).op))
+    op_list = messages.message("tensorflow.OpList").FromString(found.ops)
+    return tuple(map(_from_message, op_list.op))
 
 
 def described(library: Path) -> tuple[Definition, ...]:
     """Return a portable library's ops, with their documentation, which TensorFlow never sees."""
-    script, what = Path(__file__).with_name("describe_script.py"), f"loading {library.name}"
-    limit = probe.LOAD_SECONDS
-    return parse(process.ask(Path(sys.executable), script, library, str, what=what, timeout=limit))
+    records = process.ask(
+        Path(sys.executable),
+        Path(__file__).with_name("describe_script.py"),
+        library,
+        str,
+        what=f"loading {library.name}",
+        timeout=probe.LOAD_SECONDS,
+    )
+    return parse(records)
 
 
 def parse(records: str) -> tuple[Definition, ...]:
@@ -83,12 +89,16 @@ def _from_message(op: Any) -> Definition:
     def attribute(attr: Any) -> Value:
         type = attr.type.removeprefix("list(").removesuffix(")")
         return Value(
-            attr.name, type, type != attr.type, attr.HasField("default_value"), attr.description
+            attr.name,
+            type,
+            is_list=type != attr.type,
+            has_default=attr.HasField("default_value"),
+            doc=attr.description,
         )
 
-    inferred = {
-        name for a in op.input_arg for name in (a.type_attr, a.number_attr, a.type_list_attr)
-    }
+    inferred: set[str] = set()
+    for arg in op.input_arg:
+        inferred.update((arg.type_attr, arg.number_attr, arg.type_list_attr))
     return Definition(
         op.name,
         f"{op.summary}\n\n{op.description}".strip(),
@@ -99,38 +109,56 @@ def _from_message(op: Any) -> Definition:
 
 
 def _from_records(records: list[tuple[str, str]]) -> Definition:
-    op = records[0][1]
-
-    def specs(kind: str, pattern: re.Pattern[str]) -> Iterator[tuple[str, ...]]:
-        for spec in (value for key, value in records if key == kind):
-            if not (match := pattern.fullmatch(spec)):
-                raise TfsmithError.of("bad-op-spec", op=op, kind=kind, spec=spec)
-            yield match.groups("")
-
-    attrs = list(specs("attr", _ATTRIBUTE))
-    inputs, outputs = list(specs("input", _ARGUMENT)), list(specs("output", _ARGUMENT))
-    text = "\n\n".join(inspect.cleandoc(value) for key, value in records if key == "doc")
+    attrs = _specs(records, "attr", _ATTRIBUTE)
+    inputs = _specs(records, "input", _ARGUMENT)
+    outputs = _specs(records, "output", _ARGUMENT)
+    text = "\n\n".join(map(inspect.cleandoc, _values(records, "doc")))
     doc, docs = _split_doc(text, [spec[0] for spec in (*attrs, *inputs, *outputs)])
-    lists = {name for name, is_list, _, _ in attrs if is_list}
-    inferred = {name for _, *names in inputs for name in names}
+    attributes = [_attribute(spec, docs) for spec in attrs]
+    list_attributes = {one.name for one in attributes if one.is_list}
+    inferred: set[str] = set()
+    for _, count, dtype in inputs:
+        inferred.update((count, dtype))
 
-    def argument(name: str, count: str, type: str) -> Value:
-        return Value(name, is_list=bool(count) or type in lists, doc=docs.get(name, ""), dtype=type)
-
-    def attribute(name: str, is_list: str, type: str, rest: str) -> Value:
-        if type not in _PLAIN_TYPES:
-            type = "string" if re.match(r"\{\s*['\"]", type) else "type"
-        return Value(
-            name, type, bool(is_list), bool(re.search(r"(?<!>)=", rest)), docs.get(name, "")
-        )
+    def argument(spec: tuple[str, ...]) -> Value:
+        name, count, dtype = spec
+        is_list = bool(count) or dtype in list_attributes
+        return Value(name, is_list=is_list, doc=docs.get(name, ""), dtype=dtype)
 
     return Definition(
-        op,
-        doc,
-        tuple(argument(*spec) for spec in inputs),
-        tuple(argument(*spec) for spec in outputs),
-        tuple(attribute(*spec) for spec in attrs if spec[0] not in inferred),
+        name=_values(records, "op")[0],
+        doc=doc,
+        inputs=tuple(map(argument, inputs)),
+        outputs=tuple(map(argument, outputs)),
+        attributes=tuple(one for one in attributes if one.name not in inferred),
     )
+
+
+def _values(records: list[tuple[str, str]], kind: str) -> list[str]:
+    return [value for key, value in records if key == kind]
+
+
+def _specs(
+    records: list[tuple[str, str]], kind: str, pattern: re.Pattern[str]
+) -> list[tuple[str, ...]]:
+    """Return the groups of `pattern` for each spec of one kind."""
+    found = []
+    for spec in _values(records, kind):
+        match = pattern.fullmatch(spec)
+        if not match:
+            raise TfsmithError.of("bad-op-spec", op=_values(records, "op")[0], kind=kind, spec=spec)
+        found.append(match.groups(""))
+    return found
+
+
+def _attribute(spec: tuple[str, ...], docs: dict[str, str]) -> Value:
+    name, list_opening, type, rest = spec
+    if re.match(r"\{\s*['\"]", type):  # a choice of strings
+        type = "string"
+    elif type not in _PLAIN_TYPES:
+        type = "type"
+    has_default = re.search(r"(?<!>)=", rest) is not None  # `>=` gives a minimum
+    return Value(name, type, bool(list_opening), has_default, docs.get(name, ""))
 
 
 def _split_doc(text: str, names: list[str]) -> tuple[str, dict[str, str]]:
@@ -138,4 +166,6 @@ def _split_doc(text: str, names: list[str]) -> tuple[str, dict[str, str]]:
     if not names:
         return text, {}
     head, *rest = re.split(rf"^({'|'.join(names)}):", text, flags=re.MULTILINE)
-    return head.strip(), dict(zip(rest[::2], map(inspect.cleandoc, rest[1::2]), strict=True))
+    documented = rest[::2]
+    texts = map(inspect.cleandoc, rest[1::2])
+    return head.strip(), dict(zip(documented, texts, strict=True))

@@ -55,14 +55,18 @@ def flags_for(installation: Installation) -> CompileFlags:
     if refusal := support.refusal(installation, portable=False):
         raise TfsmithError(refusal)
     includes = (support.OWN_INCLUDE, *Headers.of(installation).search_path())
-    macros, standard = defines(installation), installation.cxx_standard
+    macros = defines(installation)
+    standard = installation.cxx_standard
     if installation.system == "windows":
         macros += WINDOWS_DEFINES
-        host = (*MSVC_LANGUAGE, *["/Zc:preprocessor"] * needs_new_preprocessor(installation))
+        host = list(MSVC_LANGUAGE)
+        if needs_new_preprocessor(installation):
+            host.append("/Zc:preprocessor")
         language = f"/std:c++{max(14, standard)}"
         shared = [f"-I{folder}" for folder in includes]
     else:
-        host, language = ("-fPIC",), f"-std=c++{standard}"
+        host = ["-fPIC"]
+        language = f"-std=c++{standard}"
         shared = system_includes(includes)
     shared += [f"-D{macro}" for macro in macros]
     for_nvcc = (f"-std=c++{standard}", *NVCC_LANGUAGE, *(f"-Xcompiler={flag}" for flag in host))
@@ -88,20 +92,29 @@ def defines(installation: Installation) -> tuple[str, ...]:
 def link_flags(installation: Installation) -> tuple[str, ...]:
     """Return the arguments that link a classic op with TensorFlow's framework library."""
     if installation.system == "windows":
-        return (str(installation.pywrap.with_suffix(".lib")),) if installation.pywrap else ()
-    prefix = installation.conda_prefix
-    return (*installation.link_flags, *([f"-L{prefix / 'lib'}"] if prefix else []))
+        if not installation.pywrap:
+            return ()
+        return (str(installation.pywrap.with_suffix(".lib")),)
+    words = list(installation.link_flags)
+    if installation.conda_prefix:
+        words.append(f"-L{installation.conda_prefix / 'lib'}")
+    return tuple(words)
 
 
 def system_includes(folders: tuple[Path, ...]) -> list[str]:
     """Return the arguments for folders whose headers must not give warnings."""
-    # Naming /usr/include again would put it before libstdc++'s folders, and break those.
-    return [word for at in folders if at != Path("/usr/include") for word in ("-isystem", str(at))]
+    words = []
+    for folder in folders:
+        # Naming /usr/include again would put it before libstdc++'s folders, and break those.
+        if folder != Path("/usr/include"):
+            words += ["-isystem", str(folder)]
+    return words
 
 
 def needs_new_preprocessor(installation: Installation) -> bool:
-    """From 2.4, the macros that register kernels need MSVC's conforming preprocessor.
+    """Return whether a release needs MSVC's conforming preprocessor.
 
-    See https://github.com/tensorflow/tensorflow/issues/45823.
+    From 2.4, the macros that register kernels do. See
+    https://github.com/tensorflow/tensorflow/issues/45823.
     """
     return installation.release >= (2, 4)

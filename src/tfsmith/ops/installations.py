@@ -21,10 +21,14 @@ def named(pythons: Sequence[str], releases: Sequence[str]) -> list[Installation]
 
     Raises TfsmithError. A misspelt release is reported before anything is downloaded.
     """
-    versions = [known.resolve(one).version for text in releases for one in split(text) or [text]]
-    found = [
-        installs.find(tensorflows.choose(python, None).path, afresh=True) for python in pythons
-    ]
+    versions = []
+    for text in releases:
+        names = split(text) or (text,)  # an empty text is kept, to be refused
+        versions += [known.resolve(name).version for name in names]
+    found = []
+    for python in pythons:
+        interpreter = tensorflows.choose(python, None).path
+        found.append(installs.find(interpreter, afresh=True))
     found += [tensorflows.installation(None, version) for version in versions]
     return list(dict.fromkeys(found))
 
@@ -36,10 +40,14 @@ def active() -> Path:
 
 def inside(python: Path) -> Installation | None:
     """Return an interpreter's TensorFlow, if it has one. Raises TfsmithError for a damaged one."""
-    return installs.find(python) if installs.distributions(python) else None
+    if not installs.distributions(python):
+        return None
+    return installs.find(python)
 
 
 def default(releases: Sequence[str]) -> list[Installation]:
     """Return the active environment's TensorFlow or, if it has none, those of `releases`."""
     python = active()
-    return named((), releases) if releases and not inside(python) else [installs.find(python)]
+    if releases and not inside(python):
+        return named((), releases)
+    return [installs.find(python)]

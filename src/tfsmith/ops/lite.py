@@ -1,6 +1,6 @@
 """Builds a portable op for TensorFlow Lite, and says which ops Lite cannot run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -9,7 +9,7 @@ from tfsmith.ops import definitions, support
 from tfsmith.ops.build import builder
 from tfsmith.ops.build.options import Built
 from tfsmith.ops.definitions import Definition
-from tfsmith.ops.project import Project, is_cuda
+from tfsmith.ops.project import Project
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose
 
 MARK = "tfsmith_lite_op"
@@ -48,14 +48,15 @@ def project_of(project: Project) -> Project:
     """Return the project of a library's Lite form. Raises TfsmithError if it is not portable."""
     if not project.portable:
         raise TfsmithError.of("lite-needs-portable-op", name=project.name)
+    link_flags = project.link_flags
     # No TensorFlow is there to check the library against, so the linker must find every symbol.
-    complete = ["-Wl,-z,defs"] * (installation().system == "linux")
+    if installation().system == "linux":
+        link_flags += ("-Wl,-z,defs",)
     return msgspec.structs.replace(
-        project,
+        project.without_cuda(),
         name=f"{project.name}_lite",
-        sources=tuple(one for one in project.sources if not is_cuda(one)),
         defines=(*project.defines, DEFINE),
-        link_flags=(*project.link_flags, *complete),
+        link_flags=link_flags,
     )
 
 
@@ -69,7 +70,9 @@ def build(project: Project) -> Built:
 def require_supported(built: Built) -> None:
     """Raise TfsmithError for each op of a library that could never run in Lite."""
     # A sanitized library cannot be loaded to ask it. Lite refuses such an op when it meets it.
-    if not built.preload and (found := refusals(definitions.described(built.library))):
+    if built.preload:
+        return
+    if found := refusals(definitions.described(built.library)):
         raise TfsmithError(*found)
 
 
@@ -77,17 +80,27 @@ def refusals(ops: Iterable[Definition]) -> list[Diagnosis]:
     """Return a diagnosis for each op with a fixed type, or an attribute, that Lite lacks."""
     found = []
     for op in ops:
-        lacking = [
-            f"{role} {tensor.name} is {tensor.dtype}"
-            for role, tensors in (("input", op.inputs), ("output", op.outputs))
-            for tensor in tensors
-            if tensor.dtype in _LACKING_DTYPES
-        ]
-        # The types of a list of outputs are stored with the tensors themselves.
-        for one in (one for one in op.attributes if one.name not in {o.dtype for o in op.outputs}):
-            kind = f"list({one.type})" if one.is_list else one.type
-            if {kind, one.type} & set(_LACKING_ATTRIBUTES):
-                lacking.append(f"attribute {one.name} is a {kind}, which the converter drops")
+        lacking = [*_lacking_dtypes(op), *_lacking_attributes(op)]
         if lacking:
             found.append(diagnose("op-not-for-lite", lacking, op=op.name))
     return found
+
+
+def _lacking_dtypes(op: Definition) -> Iterator[str]:
+    for role, tensors in (("input", op.inputs), ("output", op.outputs)):
+        for tensor in tensors:
+            if tensor.dtype in _LACKING_DTYPES:
+                yield f"{role} {tensor.name} is {tensor.dtype}"
+
+
+def _lacking_attributes(op: Definition) -> Iterator[str]:
+    output_types = {output.dtype for output in op.outputs}
+    for attribute in op.attributes:
+        # The types of a list of outputs are stored with the tensors themselves.
+        if attribute.name in output_types:
+            continue
+        kind = attribute.type
+        if attribute.is_list:
+            kind = f"list({kind})"
+        if kind in _LACKING_ATTRIBUTES or attribute.type in _LACKING_ATTRIBUTES:
+            yield f"attribute {attribute.name} is a {kind}, which the converter drops"

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import re
 import sys
 import threading
 import warnings
@@ -21,9 +20,7 @@ from tfsmith.ops import project as projects
 from tfsmith.ops.arguments import Several, Texts
 from tfsmith.ops.build import builder, fingerprint
 from tfsmith.ops.build.options import Built
-from tfsmith.problems import TfsmithError
-
-_LIBRARY = re.compile(r"\.(so(\.\d+)*|dylib|dll|pyd)$", re.IGNORECASE)
+from tfsmith.problems import Diagnosis, TfsmithError
 
 
 class _Library(msgspec.Struct, frozen=True):
@@ -64,7 +61,7 @@ def load(
     """
     with public_call(reporter):
         files = arguments.paths(sources)
-        if files and all(_LIBRARY.search(file.name) and not file.is_dir() for file in files):
+        if files and all(map(_is_library, files)):
             return _module([_given(file) for file in files])
         found = arguments.read_projects(
             files,
@@ -81,20 +78,18 @@ def load(
             port=port,
             precompile=support.may_precompile(),
         )
-        requests = [(project, _installation(), options) for project in found]
-        built = [builder.peek(*request) or builder.build(*request) for request in requests]
-        projects.require_distinct_ops({p.name: b.ops for p, b in zip(found, built, strict=True)})
-        for one in built:
-            for message in one.messages:
-                warnings.warn(message, stacklevel=2)
-            if one.ported and not one.cached:
-                progress.note(one.porting_summary(_installation().version))
-        return _module([_compiled(b, p.sources) for p, b in zip(found, built, strict=True)])
+        builds = [(project, _build(project, options)) for project in found]
+        projects.require_distinct_ops({project.name: built.ops for project, built in builds})
+        for _, built in builds:
+            _tell_caller(built)
+        return _module([_compiled(built, project.sources) for project, built in builds])
 
 
 def load_inline(code: str, *, cuda_code: str | None = None, **settings: Any) -> ModuleType:
     """Return the op module of C++ code, and of `cuda_code` if given. The rest is as in `load`."""
-    files = {"inline.cc": code, **({"inline.cu": cuda_code} if cuda_code else {})}
+    files = {"inline.cc": code}
+    if cuda_code:
+        files["inline.cu"] = cuda_code
 
     def write(folder: Path) -> None:
         for name, text in files.items():
@@ -119,34 +114,62 @@ def import_tensorflow() -> Any:
     return tensorflow
 
 
+def _is_library(file: Path) -> bool:
+    return support.is_shared_library(file.name) and not file.is_dir()
+
+
+def _build(project: projects.Project, options: builder.Options) -> Built:
+    installation = _installation()
+    recent = builder.peek(project, installation, options)
+    return recent or builder.build(project, installation, options)
+
+
+def _tell_caller(built: Built) -> None:
+    for message in built.messages:
+        warnings.warn(message, stacklevel=3)  # at the line that called `load`
+    if built.ported and not built.cached:
+        progress.note(built.porting_summary(_installation().version))
+
+
 def _compiled(built: Built, sources: tuple[Path, ...]) -> _Library:
-    if any("-fsanitize=" in word for one in built.invocations for word in one.arguments):
+    is_sanitized = any("-fsanitize=" in word for one in built.invocations for word in one.arguments)
+    if is_sanitized:
         _refuse_abort(built.library)
-    return _Library(built.library, built.library.parent.name, sources, built.ops, built.portable)
+    digest = built.library.parent.name
+    return _Library(built.library, digest, sources, built.ops, built.portable)
 
 
 def _given(file: Path) -> _Library:
-    """Describe a library that is already built. Its ops are read in another process."""
+    """Describe a library that is already built."""
     from tfsmith.binaries import elf
     from tfsmith.ops.check import checker
-    from tfsmith.runtime import messages, probe
 
     checker.require(file)
     digest = fingerprint.library_folder(file)
     if digest in _loaded:
-        return _loaded[digest][0]
+        library, _ = _loaded[digest]
+        return library
     _refuse_abort(file)
-    ops: tuple[str, ...] = ()
-    found = None if _is_open(file) else probe.libraries(_installation(), [file])[file]
-    # Any other failure may be for want of a library that this process has, so loading decides.
-    if isinstance(found, probe.Failure) and found.crashed:
-        raise TfsmithError.of("op-load-failed", found.message.splitlines()[-10:], library=file.name)
-    if found and not isinstance(found, probe.Failure):
-        ops = tuple(
-            op.name for op in messages.message("tensorflow.OpList").FromString(found.ops).op
-        )
-    portable = file.read_bytes()[:4] == b"\x7fELF" and elf.read(file).defines(support.PORTABLE_MARK)
+    ops = _probed_ops(file)
+    is_elf = file.read_bytes()[:4] == b"\x7fELF"
+    portable = is_elf and elf.read(file).defines(support.PORTABLE_MARK)
     return _Library(file, digest, (file.resolve(),), ops, bool(portable))
+
+
+def _probed_ops(file: Path) -> tuple[str, ...]:
+    """Return a library's ops as another process reads them, or none if they cannot be read."""
+    from tfsmith.runtime import messages, probe
+
+    if _is_open(file):
+        return ()
+    found = probe.libraries(_installation(), [file])[file]
+    if not isinstance(found, probe.Failure):
+        op_list = messages.message("tensorflow.OpList").FromString(found.ops)
+        return tuple(op.name for op in op_list.op)
+    if found.crashed:
+        raise TfsmithError.of("op-load-failed", found.message.splitlines()[-10:], library=file.name)
+    # Any other failure may be for want of a library that this process has, so loading decides.
+    return ()
 
 
 def _is_open(file: Path) -> bool:
@@ -166,13 +189,22 @@ def _module(libraries: Sequence[_Library]) -> ModuleType:
         projects.require_distinct_ops({str(one.file): one.ops for one in new.values()})
         for library in new.values():
             _loaded[library.digest] = library, _open(library)
-        digests = tuple(dict.fromkeys(one.digest for one in libraries))
-        first, *others = modules = [_loaded[digest][1] for digest in digests]
-        if others and digests not in _merged:
-            merged = _merged[digests] = ModuleType(first.__name__)
-            for module in modules:
-                vars(merged).update({k: v for k, v in vars(module).items() if k[:2] != "__"})
-        return _merged[digests] if others else first
+        return _module_of(tuple(dict.fromkeys(one.digest for one in libraries)))
+
+
+def _module_of(digests: tuple[str, ...]) -> ModuleType:
+    """Return the one module of some loaded libraries, which is the same on every call."""
+    modules = [_loaded[digest][1] for digest in digests]
+    if len(modules) == 1:
+        return modules[0]
+    if digests not in _merged:
+        merged = ModuleType(modules[0].__name__)
+        for module in modules:
+            for name, value in vars(module).items():
+                if not name.startswith("__"):
+                    setattr(merged, name, value)
+        _merged[digests] = merged
+    return _merged[digests]
 
 
 def _open(library: _Library) -> ModuleType:
@@ -180,10 +212,7 @@ def _open(library: _Library) -> ModuleType:
     try:
         module: ModuleType = tf.load_op_library(str(library.file))
     except tf.errors.OpError as error:
-        from tfsmith.ops.check import checker
-
-        on_linux = _installation().system == "linux"
-        if causes := checker.check(library.file, _installation()) if on_linux else ():
+        if causes := _faults(library.file):
             raise TfsmithError(*causes) from None
         lines = error.message.splitlines()[-10:]
         raise TfsmithError.of("op-load-failed", lines, library=library.file.name) from None
@@ -195,13 +224,18 @@ def _open(library: _Library) -> ModuleType:
 
 
 def _refuse_clashes(library: _Library) -> None:
-    """TensorFlow's loader says nothing about a second op of one name, and keeps the first."""
+    """Raise TfsmithError if this process has one of the library's ops, or an earlier version of it.
+
+    TensorFlow's loader says nothing about a second op of one name, and keeps the first.
+    """
     from tensorflow.python.framework import op_def_registry
 
     for earlier, _ in _loaded.values():
         if again := sorted(set(earlier.ops) & set(library.ops)):
             raise TfsmithError.of("restart-needed", what=f"op {again[0]}")
-        if earlier.origin == library.origin and (not library.ops or earlier.file == library.file):
+        # New ops from the same sources can load, but only from a path that the loader has not seen.
+        can_load_beside = library.ops and earlier.file != library.file
+        if earlier.origin == library.origin and not can_load_beside:
             raise TfsmithError.of("restart-needed", what=library.file.stem)
     for op in library.ops:
         if op_def_registry.get(op):
@@ -211,17 +245,28 @@ def _refuse_clashes(library: _Library) -> None:
 
 
 def _refuse_abort(library: Path) -> None:
-    """AddressSanitizer ends a process in which it was not preloaded."""
-    if _installation().system == "linux":
-        from tfsmith.ops.check import checker
+    """Raise TfsmithError if a library needs AddressSanitizer, and that was not preloaded.
 
-        found = checker.check(library, _installation())
-        if any(one.id == "sanitizer-not-preloaded" for one in found):
-            raise TfsmithError(*found)
+    Loading such a library would end the process.
+    """
+    found = _faults(library)
+    if any(one.id == "sanitizer-not-preloaded" for one in found):
+        raise TfsmithError(*found)
+
+
+def _faults(library: Path) -> tuple[Diagnosis, ...]:
+    """Return why a library would not load here. That can be told only on Linux."""
+    if _installation().system != "linux":
+        return ()
+    from tfsmith.ops.check import checker
+
+    return checker.check(library, _installation())
 
 
 @once
 def _installation() -> installs.Installation:
     file = getattr(import_tensorflow(), "__file__", None)
     python = Path(sys.executable)
-    return installs.read(Path(file).parent, python) if file else installs.find(python)
+    if file:
+        return installs.read(Path(file).parent, python)
+    return installs.find(python)

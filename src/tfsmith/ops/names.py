@@ -23,17 +23,28 @@ def registered(files: Iterable[Path], preprocess: Sequence[str] | None, cwd: Pat
 
     Where a macro makes a name, or a condition guards it, the `preprocess` command settles it.
     """
-    names, plain = [], True
+    names = []
+    all_plain = True
     for text in map(sources.code, filter(Path.is_file, files)):
         for match in _WRITTEN.finditer(text):
-            names.append(_name(match))
-            conditions = _CONDITION.findall(text, 0, match.start())
-            plain &= bool(names[-1]) and conditions.count("if") == conditions.count("endif")
-    if not plain and preprocess:
+            name = _name(match)
+            names.append(name)
+            if not name or _under_condition(text, match.start()):
+                all_plain = False
+    if preprocess and not all_plain:
         expanded = _LINE_MARK.sub("", process.run(preprocess, cwd=cwd).output)
         names = [_name(match) for match in _EXPANDED.finditer(expanded)]
     return sorted(set(filter(None, names)))
 
 
 def _name(match: re.Match[str]) -> str:
-    return "".join(re.findall(r'"([^"]*)"', match[1])) if match[2] in ",)" else ""
+    """Return the name in a registration, or "" if it is not made of string literals alone."""
+    literals, following = match.groups()
+    if following not in ",)":
+        return ""
+    return "".join(re.findall(r'"([^"]*)"', literals))
+
+
+def _under_condition(text: str, offset: int) -> bool:
+    conditions = _CONDITION.findall(text, 0, offset)
+    return conditions.count("if") != conditions.count("endif")

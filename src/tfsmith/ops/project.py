@@ -65,6 +65,16 @@ class Project(msgspec.Struct, frozen=True, kw_only=True):
         """Whether the sources include <tfsmith/op.h>, and none of TensorFlow's own headers."""
         return source_text.are_portable(self.sources, self.includes)
 
+    @property
+    def has_cuda(self) -> bool:
+        """Whether nvcc compiles any of the sources."""
+        return any(map(is_cuda, self.sources))
+
+    def without_cuda(self) -> "Project":
+        """Return the project with its CUDA sources left out."""
+        sources = tuple(source for source in self.sources if not is_cuda(source))
+        return msgspec.structs.replace(self, sources=sources)
+
 
 def is_cuda(source: Path) -> bool:
     """Return whether nvcc compiles this file: `.cu`, or TensorFlow's `.cu.cc`."""
@@ -91,7 +101,8 @@ def require_distinct_ops(ops: Mapping[str, Iterable[str]]) -> None:
     owners: dict[str, str] = {}
     for library, names in ops.items():
         for op in names:
-            if (first := owners.setdefault(op, library)) != library:
+            first = owners.setdefault(op, library)
+            if first != library:
                 raise TfsmithError.of("op-in-two-libraries", first=first, second=library, op=op)
 
 
@@ -105,52 +116,128 @@ def read_all(paths: Sequence[Path]) -> tuple[Project, ...]:
     given = [Path(os.path.abspath(os.path.expanduser(path))) for path in paths]
     if not given:
         raise TfsmithError.of("no-op-sources", where="the list of sources")
-    first = given[0]
-    if len(given) == 1:
-        file = settings.find(first) if first.is_dir() else first
-        if file and file.suffix.lower() == ".toml" and file.is_file():
-            return tuple(_assemble(file.parent, [], table, file) for table in _tables(file))
-    return (_assemble(first if first.is_dir() else first.parent, given, Table(), None),)
+    if file := _project_file(given):
+        return tuple(_from_table(file, table) for table in _tables(file))
+    return (_from_paths(given),)
 
 
 def read(paths: Sequence[Path]) -> Project:
     """Return the only library of `read_all`. Raises TfsmithError as it does, or for several."""
-    first, *others = found = read_all(paths)
-    if others:
+    found = read_all(paths)
+    if len(found) > 1:
         names = ", ".join(one.name for one in found)
-        raise TfsmithError.of("several-op-libraries", folder=first.root, names=names)
-    return first
+        raise TfsmithError.of("several-op-libraries", folder=found[0].root, names=names)
+    return found[0]
+
+
+def library_at(root: Path, library: str) -> str:
+    """Return a library's name unchanged or, if it is the path of a file, the absolute path."""
+    is_file = re.search(r"[/\\]|\.(a|o|so(\.\d+)*|dylib)$", library)
+    if is_file:
+        return os.path.abspath(root / library)
+    return library
+
+
+def _project_file(given: Sequence[Path]) -> Path | None:
+    """Return the project file that a lone path names, or that a lone folder holds."""
+    if len(given) > 1:
+        return None
+    file: Path | None = given[0]
+    if given[0].is_dir():
+        file = settings.find(given[0])
+    if file and file.suffix.lower() == ".toml" and file.is_file():
+        return file
+    return None
 
 
 def _tables(file: Path) -> list[Table]:
-    def refuse(reason: str) -> TfsmithError:
-        return TfsmithError.of("bad-settings", file=file, reason=reason)
-
     tables = settings.read_tables(file, "op", Table)
     if not 1 <= len(tables) <= MAX_LIBRARIES:
-        raise refuse(f"it has {len(tables)} `op` tables, and must have 1 to {MAX_LIBRARIES}")
+        reason = f"it has {len(tables)} `op` tables, and must have 1 to {MAX_LIBRARIES}"
+        raise _bad_file(file, reason)
     if len(tables) == 1:
         return tables
-    names = set()
-    for number, table in enumerate(tables, 1):
-        if not (table.name and table.sources):
-            missing = "`sources`" if table.name else "a `name`"
-            raise refuse(f"`op` table {number} needs {missing}, because there are several tables")
-        # On macOS and Windows, names that differ only in letter case are the same file.
-        if table.name.casefold() in names:
-            raise refuse(f"two `op` tables have the name `{table.name}`")
-        names.add(table.name.casefold())
+    _require_names_and_sources(file, tables)
     releases = tuple(dict.fromkeys(release for table in tables for release in table.tf))
     return [msgspec.structs.replace(table, tf=releases) for table in tables]
 
 
-def _assemble(root: Path, given: list[Path], table: Table, file: Path | None) -> Project:
+def _require_names_and_sources(file: Path, tables: Sequence[Table]) -> None:
+    why = "because there are several tables"
+    names = set()
+    for number, table in enumerate(tables, 1):
+        if not table.name:
+            raise _bad_file(file, f"`op` table {number} needs a `name`, {why}")
+        if not table.sources:
+            raise _bad_file(file, f"`op` table {number} needs `sources`, {why}")
+        # On macOS and Windows, names that differ only in letter case are the same file.
+        if table.name.casefold() in names:
+            raise _bad_file(file, f"two `op` tables have the name `{table.name}`")
+        names.add(table.name.casefold())
+
+
+def _bad_file(file: Path, reason: str) -> TfsmithError:
+    return TfsmithError.of("bad-settings", file=file, reason=reason)
+
+
+def _from_paths(given: Sequence[Path]) -> Project:
+    """Return the library of some files and folders, named after its first file or its folder."""
+    first = given[0]
+    includes: list[Path] = []
+    sources = _sources(given, includes)
+    if not sources:
+        raise TfsmithError.of("no-op-sources", where=first)
+    if first.is_dir():
+        root = first
+        name = first.name
+    else:
+        root = first.parent
+        name = sources[0].name.split(".")[0]
+    return Project(
+        name=_plain_name(name),
+        root=root,
+        sources=tuple(sources),
+        includes=_with_implied(includes, sources, root),
+    )
+
+
+def _from_table(file: Path, table: Table) -> Project:
+    root = file.parent
+    includes = _folders(file, table.includes)
+    sources = _table_sources(root, table, includes)
+    if not sources:
+        raise TfsmithError.of("no-op-sources", where=file)
+    if table.name is not None and not re.fullmatch(r"\w[\w.+-]*", table.name):
+        raise _bad_file(file, "`name` must be a plain file name, such as zero_out")
+    return Project(
+        name=table.name or _plain_name(root.name),
+        root=root,
+        sources=tuple(sources),
+        includes=_with_implied(includes, sources, root),
+        defines=table.defines,
+        flags=table.flags,
+        cuda_flags=table.cuda_flags,
+        link_flags=table.link_flags,
+        libraries=tuple(library_at(root, library) for library in table.libraries),
+        library_dirs=tuple(_folders(file, table.library_dirs)),
+        tf=table.tf,
+    )
+
+
+def _table_sources(root: Path, table: Table, includes: list[Path]) -> list[Path]:
+    given: list[Path] = []
     for pattern in table.sources:
+        # A pattern that matches nothing is kept, to be reported as missing.
         given += _matches(root, pattern) or [root / pattern]
     excluded = {path for pattern in table.exclude for path in _matches(root, pattern)}
+    found = _sources(given or [root], includes)
+    return [source for source in found if excluded.isdisjoint((source, *source.parents))]
+
+
+def _sources(given: Sequence[Path], includes: list[Path]) -> list[Path]:
+    """Return the sources at some paths, each once, and add their include/ folders to `includes`."""
     found: list[Path] = []
-    includes = _folders(root, table.includes, file)
-    for path in given or [root]:
+    for path in given:
         if path.is_dir():
             found += _walk(path, includes)
         elif not path.is_file():
@@ -159,33 +246,16 @@ def _assemble(root: Path, given: list[Path], table: Table, file: Path | None) ->
             found.append(path)
         elif path.suffix.lower() not in source_text.HEADER_SUFFIXES:
             raise TfsmithError.of("not-an-op-source", path=path, suffixes=", ".join(SUFFIXES))
-    sources = [one for one in dict.fromkeys(found) if excluded.isdisjoint((one, *one.parents))]
-    if not sources:
-        raise TfsmithError.of("no-op-sources", where=file or (given or [root])[0])
-    if table.name is not None and not re.fullmatch(r"\w[\w.+-]*", table.name):
-        reason = "`name` must be a plain file name, such as zero_out"
-        raise TfsmithError.of("bad-settings", file=file, reason=reason)
-    includes += source_text.implied_includes(sources, includes, root)
-    stem = sources[0].name.split(".")[0] if not file and given[0].is_file() else root.name
-    return Project(
-        name=table.name or re.sub(r"[^\w.+-]+", "_", stem).strip(".-") or "ops",
-        root=root,
-        sources=tuple(sources),
-        includes=tuple(dict.fromkeys(includes)),
-        defines=table.defines,
-        flags=table.flags,
-        cuda_flags=table.cuda_flags,
-        link_flags=table.link_flags,
-        libraries=tuple(library_at(root, library) for library in table.libraries),
-        library_dirs=tuple(_folders(root, table.library_dirs, file)),
-        tf=table.tf,
-    )
+    return list(dict.fromkeys(found))
 
 
-def library_at(root: Path, library: str) -> str:
-    """Return a library's name unchanged or, if it is the path of a file, the absolute path."""
-    is_file = re.search(r"[/\\]|\.(a|o|so(\.\d+)*|dylib)$", library)
-    return os.path.abspath(root / library) if is_file else library
+def _with_implied(includes: list[Path], sources: list[Path], root: Path) -> tuple[Path, ...]:
+    implied = source_text.implied_includes(sources, includes, root)
+    return tuple(dict.fromkeys([*includes, *implied]))
+
+
+def _plain_name(name: str) -> str:
+    return re.sub(r"[^\w.+-]+", "_", name).strip(".-") or "ops"
 
 
 def _matches(root: Path, pattern: str) -> list[Path]:
@@ -193,11 +263,11 @@ def _matches(root: Path, pattern: str) -> list[Path]:
     return [Path(os.path.abspath(root / name)) for name in names]
 
 
-def _folders(root: Path, names: Iterable[str], file: Path | None) -> list[Path]:
-    folders = [Path(os.path.abspath(root / os.path.expanduser(name))) for name in names]
+def _folders(file: Path, names: Iterable[str]) -> list[Path]:
+    folders = [Path(os.path.abspath(file.parent / os.path.expanduser(name))) for name in names]
     for folder in folders:
         if not folder.is_dir():
-            raise TfsmithError.of("bad-settings", file=file, reason=f"{folder} is not a folder")
+            raise _bad_file(file, f"{folder} is not a folder")
     return folders
 
 
@@ -205,15 +275,20 @@ def _walk(top: Path, includes: list[Path]) -> Iterator[Path]:
     """Yield a folder's sources, except its tests, and add its include/ folders to `includes`."""
     count = 0
     for parent, folders, files in os.walk(top):
-        if parent != str(top) and ("pyvenv.cfg" in files or "conda-meta" in folders):
+        is_environment = "pyvenv.cfg" in files or "conda-meta" in folders
+        if is_environment and parent != str(top):
             folders.clear()
             continue
         if "include" in folders:
             includes.append(Path(parent, "include"))
             folders.remove("include")
         folders[:] = sorted(name for name in folders if not _SKIPPED_FOLDER.fullmatch(name))
-        for name in sorted(files):
-            if name.lower().endswith(SUFFIXES) and not _SKIPPED_FILE.match(name):
-                if (count := count + 1) > MAX_SOURCES:
-                    raise TfsmithError.of("too-many-op-sources", folder=top, limit=MAX_SOURCES)
-                yield Path(parent, name)
+        for name in filter(_is_source, sorted(files)):
+            count += 1
+            if count > MAX_SOURCES:
+                raise TfsmithError.of("too-many-op-sources", folder=top, limit=MAX_SOURCES)
+            yield Path(parent, name)
+
+
+def _is_source(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES) and not _SKIPPED_FILE.match(name)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from tfsmith import cache, disk
 from tfsmith.installs import Installation
@@ -17,7 +18,7 @@ from tfsmith.ops import support
 from tfsmith.ops.build import fingerprint
 from tfsmith.ops.build.fingerprint import Fingerprint, Result
 from tfsmith.ops.build.options import Built, OpBuildRequest, Options
-from tfsmith.ops.project import Project, is_cuda
+from tfsmith.ops.project import Project
 from tfsmith.problems import TfsmithError
 
 __all__ = ["Built", "Options", "build", "deliver", "peek", "resolve"]
@@ -26,6 +27,7 @@ KIND = "ops"
 FORMAT = 3
 PEEK_SECONDS = 3600
 _UNUSABLE = re.compile("[\\0\\r\\n\\ud800-\\udfff]")
+_FLAG_VARIABLES = ("CXX", "CPPFLAGS", "CXXFLAGS", "LDFLAGS", "NVCCFLAGS")
 # What compilers and linkers read from the environment, beyond the flags.
 _VARIABLES = (
     *("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH", "LIBRARY_PATH", "LD_RUN_PATH"),
@@ -46,16 +48,20 @@ def build(project: Project, installation: Installation, options: Options | None 
     with cache.workspace(KIND, _name(request)) as folder:
         os.utime(folder)
         record = fingerprint.read(folder)
-        result = earlier = _current(request, folder, record)
-        if not (result and _place(installation) in result.checked):
+        earlier = _current(request, folder, record)
+        if earlier and _place(installation) in earlier.checked:
+            result = earlier
+        else:
             from tfsmith.ops.build import compiling
 
             result, messages = compiling.update(request, folder, record, earlier)
             result.checked.append(_place(installation))
             record.result = result
             record.save(folder)
-    built = _built(request, result, folder / result.library, result is earlier, messages)
-    return deliver(built, output) if (output := request.options.output) else built
+    built = _built(request, result, folder, cached=result is earlier, messages=messages)
+    if request.options.output:
+        return deliver(built, request.options.output)
+    return built
 
 
 def deliver(built: Built, output: Path) -> Built:
@@ -63,10 +69,11 @@ def deliver(built: Built, output: Path) -> Built:
 
     The copy is renamed into place, so a process that has loaded the old file is not harmed.
     """
-    if not (output.is_file() and disk.digest(output) == disk.digest(built.library)):
+    already_there = output.is_file() and disk.digest(output) == disk.digest(built.library)
+    if not already_there:
         with disk.replacing(output) as draft:
             shutil.copy(built.library, draft)
-    return msgspec.structs.replace(built, library=output)
+    return replace(built, library=output)
 
 
 def peek(project: Project, installation: Installation, options: Options) -> Built | None:
@@ -81,7 +88,7 @@ def peek(project: Project, installation: Installation, options: Options) -> Buil
         if time.time() - folder.stat().st_mtime < PEEK_SECONDS:
             result = _current(request, folder, fingerprint.read(folder))
             if result and _place(installation) in result.checked:
-                return _built(request, result, folder / result.library, True, ())
+                return _built(request, result, folder, cached=True)
     return None
 
 
@@ -90,47 +97,52 @@ def resolve(project: Project, installation: Installation, options: Options) -> O
 
     Raises TfsmithError if the installation cannot take that kind of op.
     """
-    replace = msgspec.structs.replace
     if not options.cuda or installation.system == "macos":
-        project = replace(
-            project, sources=tuple(one for one in project.sources if not is_cuda(one))
-        )
+        project = project.without_cuda()
         if not project.sources:
             raise TfsmithError.of("no-op-sources", where=f"{project.root}, without its CUDA files,")
     portable = project.portable
     if refusal := support.refusal(installation, portable=portable):
         raise TfsmithError(refusal)
-    if not options.compiler and os.environ.keys() & {
-        "CXX",
-        "CPPFLAGS",
-        "CXXFLAGS",
-        "LDFLAGS",
-        "NVCCFLAGS",
-    }:
-        from tfsmith.toolchain.cxx import words
-
-        project = replace(project, cuda_flags=(*project.cuda_flags, *words("NVCCFLAGS")))
-        options = replace(
-            options,
-            compiler=words("CXX"),
-            flags=(*words("CPPFLAGS"), *words("CXXFLAGS"), *options.flags),
-            link_flags=(*words("LDFLAGS"), *options.link_flags),
-        )
-    if any(map(is_cuda, project.sources)):
+    if not options.compiler and any(name in os.environ for name in _FLAG_VARIABLES):
+        project, options = _with_environment(project, options)
+    if project.has_cuda:
         from tfsmith.toolchain import nvcc
 
         options = replace(options, cuda_archs=nvcc.architectures(options.cuda_archs))
-    texts = msgspec.to_builtins((project, options, installation.package), enc_hook=os.fspath)
-    if bad := next(filter(_UNUSABLE.search, _strings(texts)), None):
-        raise TfsmithError.of("unusable-text-in-command", text=ascii(bad))
+    _require_usable_text(project, options, installation.package)
     return OpBuildRequest(project, installation, options, portable)
 
 
+def _with_environment(project: Project, options: Options) -> tuple[Project, Options]:
+    from tfsmith.toolchain.cxx import words
+
+    project = replace(project, cuda_flags=(*project.cuda_flags, *words("NVCCFLAGS")))
+    options = replace(
+        options,
+        compiler=words("CXX"),
+        flags=(*words("CPPFLAGS"), *words("CXXFLAGS"), *options.flags),
+        link_flags=(*words("LDFLAGS"), *options.link_flags),
+    )
+    return project, options
+
+
+def _require_usable_text(*values: object) -> None:
+    """Raise TfsmithError for a path or a flag that cannot be written into ninja's file."""
+    for text in _strings(msgspec.to_builtins(values, enc_hook=os.fspath)):
+        if _UNUSABLE.search(text):
+            raise TfsmithError.of("unusable-text-in-command", text=ascii(text))
+
+
 def _current(request: OpBuildRequest, folder: Path, record: Fingerprint) -> Result | None:
+    """Return the last build's result, unless its sources or its library have changed since."""
     record.forget_changes()
-    result, sources = record.result, list(map(str, request.project.sources))
-    whole = result and result.sources == sources and fingerprint.is_whole(folder / result.library)
-    return result if whole else None
+    result = record.result
+    if not result or result.sources != list(map(str, request.project.sources)):
+        return None
+    if not fingerprint.is_whole(folder / result.library):
+        return None
+    return result
 
 
 def _place(installation: Installation) -> str:
@@ -138,10 +150,15 @@ def _place(installation: Installation) -> str:
 
 
 def _built(
-    request: OpBuildRequest, result: Result, library: Path, cached: bool, messages: tuple[str, ...]
+    request: OpBuildRequest,
+    result: Result,
+    folder: Path,
+    *,
+    cached: bool,
+    messages: tuple[str, ...] = (),
 ) -> Built:
     return Built(
-        library=library,
+        library=folder / result.library,
         cached=cached,
         portable=request.portable,
         ops=result.ops,
@@ -157,31 +174,44 @@ def _built(
 def _strings(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
-    elif isinstance(value, dict | list | tuple):
-        for inner in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        yield from _strings(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for inner in value:
             yield from _strings(inner)
 
 
 def _name(request: OpBuildRequest) -> str:
-    """Return a name for everything that shapes the commands, but not for the files they read."""
-    replace = msgspec.structs.replace
-    project, installation, options, portable = msgspec.structs.astuple(request)
-    programs = [word for word in options.compiler if word[:1] != "-"] or ["c++", "cl"]
+    """Return the cache entry's name, which covers all that shapes the commands.
+
+    The files that the commands read are covered by the fingerprint instead.
+    """
+    project = request.project
+    options = request.options
+    target: object = request.installation.system
+    if not request.portable:
+        target = replace(request.installation, python=None)
     toolkits = None
-    if any(map(is_cuda, project.sources)):
+    if project.has_cuda:
         from tfsmith.host import gpus
 
         toolkits = gpus.cuda_toolkits()
+    for_this_processor = any("native" in flag for flag in (*project.flags, *options.flags))
     key = cache.key(
         FORMAT,
         replace(project, sources=(), tf=()),
         replace(options, output=None, jobs=None, precompile=False),
-        installation.system if portable else replace(installation, python=None),
-        [os.path.realpath(found) for found in map(shutil.which, programs) if found],
+        target,
+        _compiler_files(options),
         [os.environ.get(name) for name in _VARIABLES],
         toolkits,
-        # A home folder, and the cache in it, can be shared by unlike machines.
+        # A home folder, and the cache in it, can be shared by different kinds of machine.
         platform.machine(),
-        any("native" in flag for flag in (*project.flags, *options.flags)) and platform.node(),
+        for_this_processor and platform.node(),
     )
     return f"{project.name[:40]}-{key}"
+
+
+def _compiler_files(options: Options) -> list[str]:
+    programs = [word for word in options.compiler if not word.startswith("-")] or ["c++", "cl"]
+    return [os.path.realpath(found) for found in map(shutil.which, programs) if found]

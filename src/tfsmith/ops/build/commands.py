@@ -30,15 +30,21 @@ class Commands(msgspec.Struct, frozen=True):
     ) -> "Commands":
         """Return the commands that build a request with these tools."""
         project, installation, options, portable = msgspec.structs.astuple(request)
+        includes = []
         # The toolkit comes first, since a CUDA wheel has the headers of its own toolkit.
-        includes = [*([toolkit.overlay, toolkit.include] if toolkit else []), OWN_INCLUDE]
+        if toolkit:
+            includes += [toolkit.overlay, toolkit.include]
+        includes.append(OWN_INCLUDE)
         if not portable:
             includes += Headers.of(installation).search_path(forward=options.port)
         settings = CompileSettings(
             project, installation, options, portable, tuple(includes), toolkit
         )
         host = host_compiler(cxx, settings)
-        return cls(settings, host, Cuda(toolkit, host, settings) if toolkit else None, folder)
+        cuda = None
+        if toolkit:
+            cuda = Cuda(toolkit, host, settings)
+        return cls(settings, host, cuda, folder)
 
     @property
     def library(self) -> Path:
@@ -48,12 +54,16 @@ class Commands(msgspec.Struct, frozen=True):
 
     def compiler(self, source: Path) -> Compiler:
         """Return the compiler for a source."""
-        return self.cuda if self.cuda and is_cuda(source) else self.host
+        if self.cuda and is_cuda(source):
+            return self.cuda
+        return self.host
 
     def object(self, source: Path) -> Path:
         """Return the file that `compile` writes for a source."""
         root = self.settings.project.root
-        place = cache.key(source.relative_to(root) if source.is_relative_to(root) else source)[:8]
+        if source.is_relative_to(root):
+            source = source.relative_to(root)
+        place = cache.key(source)[:8]
         plain = re.sub(r"[^\w.]+", "_", source.name, flags=re.ASCII)
         return self.folder / f"{plain}-{place}{self.host.object_suffix}"
 
@@ -61,7 +71,9 @@ class Commands(msgspec.Struct, frozen=True):
         """Return the command that compiles a source, or its ported `copy`."""
         compiler = self.compiler(source)
         argv = compiler.compile(copy or source, self.object(source))
-        return [*argv, *compiler.search_beside(source.parent)] if copy else argv
+        if copy:
+            argv += compiler.search_beside(source.parent)
+        return argv
 
     def link(self, runtime: Path | None = None) -> list[str]:
         """Return the link command. `runtime` is a further library of TensorFlow's to link."""

@@ -5,27 +5,24 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import msgspec
-
 from tfsmith import cache, disk, process, progress
 from tfsmith.installs import Installation
 from tfsmith.ops import names
-from tfsmith.ops.build import fingerprint, linking, messages, ninja, objects, precompiled
+from tfsmith.ops.build import failures, fingerprint, linking, messages, ninja, objects, precompiled
 from tfsmith.ops.build.commands import Commands
 from tfsmith.ops.build.fingerprint import Fingerprint, Result
 from tfsmith.ops.build.objects import Unit
 from tfsmith.ops.build.options import CudaTools, Invocation, OpBuildRequest
 from tfsmith.ops.build.ownership import Ownership
 from tfsmith.ops.check import checker
-from tfsmith.ops.porting import report
-from tfsmith.ops.project import is_cuda
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose
 from tfsmith.toolchain import cxx, nvcc
 
 KEPT_LIBRARIES = 4
-"""Another process may be about to load the library that it was given a moment ago."""
+"""Older libraries are kept, as another process may be about to load the one that it was given."""
 # An upgrade of tfsmith can change the flags or the porting, which these files decide.
 _OWN_FILES = (
+    "cxx/*.py",
     "ops/build/compilers/*.py",
     "ops/flags.py",
     "ops/porting/*.py",
@@ -49,138 +46,191 @@ def update(
     except TfsmithError as error:
         # For example, a new system's gcc with the libstdc++ of an older conda environment.
         too_new = error.diagnoses[0].id == "libstdcxx-too-old"
-        if not too_new or record.provisioned or request.options.compiler:
+        may_change_compiler = not (record.provisioned or request.options.compiler)
+        if not (too_new and may_change_compiler):
             raise
     progress.note("The compiler is newer than this Python's libstdc++, so an older one is used.")
-    record.provisioned, record.uses = True, {}
+    record.provisioned = True
+    record.uses = {}
     return update(request, folder, record, None)
 
 
 def plan(request: OpBuildRequest, work: Path, *, provisioned: bool = False) -> Commands:
     """Return the commands of a request, installing the tools that this machine lacks."""
-    project, installation, options, portable = msgspec.structs.astuple(request)
-    toolkit = None
-    if any(map(is_cuda, project.sources)):
-        toolkit = nvcc.choose_for(None if portable else installation, options.cuda_archs)
-    cuda = toolkit.version if toolkit else None
-    if portable:
-        needs = cxx.Needs(installation.version, 17, libstdcxx=False, cuda=cuda)
+    toolkit = _toolkit(request)
+    needs = _compiler_needs(request, toolkit)
+    if provisioned:
+        compiler = cxx.provision(cxx.gcc_for(needs))
     else:
-        needs = cxx.needs_of(installation, cuda)
-    compiler = (
-        cxx.provision(cxx.gcc_for(needs)) if provisioned else cxx.choose(needs, options.compiler)
-    )
+        compiler = cxx.choose(needs, request.options.compiler)
     return Commands.of(request, compiler, toolkit, work)
 
 
 def dry_run(request: OpBuildRequest) -> list[list[str]]:
     """Return commands that build a request in the project's folder. Copies go into the cache."""
-    commands, project = plan(request, Path()), request.project
+    commands = plan(request, Path())
+    project = request.project
     name = f"{project.name[:40]}-{cache.key(request)}"
     with cache.workspace(objects.PORTED, name) as folder:
         units = objects.prepare(commands, project.sources, folder)
-    return [*(commands.compile(u.source, u.copies.get(u.source)) for u in units), commands.link()]
+    compiles = [commands.compile(unit.source, unit.copy) for unit in units]
+    return [*compiles, commands.link()]
 
 
 def run(commands: Commands, record: Fingerprint) -> tuple[Result, tuple[str, ...]]:
-    """Compile what has changed, link, and check."""
-    work, settings = commands.folder, commands.settings
-    sources = settings.project.sources
-    for other in work.parent.glob("work-*"):
-        if other != work:
-            disk.remove_tree(other)
-    work.mkdir(exist_ok=True)
-    stale = [
-        one for one in sources if not (str(one) in record.uses and commands.object(one).is_file())
-    ]
-    record.work = record.result = None
+    """Compile what has changed, link, and check. Return the result, and the compiler's warnings."""
+    work = commands.folder
+    _make_only_work_folder(work)
+    stale = _stale_sources(commands, record)
+    record.work = None
+    record.result = None
     record.save(work.parent)
+    units = []
     try:
-        units = _compile(commands, stale, record) if stale else []
+        if stale:
+            units = _compile(commands, stale, record)
         linking.run(commands, record)
-        verify(commands.library, settings.installation)
+        verify(commands.library, commands.settings.installation)
     except (TfsmithError, KeyboardInterrupt):
         record.work = work.name
         record.save(work.parent)
         raise
     record.work = work.name
-    output = "\n".join(unit.output for unit in units)
-    kept, deprecations = messages.warnings(output, Ownership(commands))
-    toolkit, root = settings.toolkit, str(settings.project.root)
-    result = Result(
-        library=_publish(commands.library),
-        sources=list(map(str, sources)),
-        ops=tuple(sorted({op for source in sources for op in record.ops[str(source)]})),
-        warnings=tuple(_cautions(commands)),
-        preload=_preload(commands),
-        invocations=tuple(Invocation(root, str(s), tuple(commands.compile(s))) for s in sources),
-        ported=tuple(dict.fromkeys(name for one in sources for name in record.ported[str(one)])),
-        cuda=CudaTools(str(toolkit.program), toolkit.version, toolkit.archs, toolkit.describe())
-        if toolkit
-        else None,
-        checked=[],
-    )
-    if settings.options.precompile:
+    result = _result(commands, record, _publish(commands.library))
+    if commands.settings.options.precompile:
         precompiled.start(commands, [unit.leading for unit in units if unit.leading])
-    return result, kept + ((deprecations.render("warning"),) if deprecations else ())
+    return result, _compiler_warnings(commands, units)
 
 
 def verify(library: Path, installation: Installation) -> None:
     """Raise TfsmithError if the library would not load. On other systems, the link shows that."""
     # A library for Lite has no TensorFlow to be checked against.
-    checkable = installation.system == "linux" and (installation.framework or installation.pywrap)
-    found = checker.check(library, installation) if checkable else ()
-    if faults := [one for one in found if one.id != "sanitizer-not-preloaded"]:
+    has_tensorflow = installation.framework or installation.pywrap
+    if installation.system != "linux" or not has_tensorflow:
+        return
+    found = checker.check(library, installation)
+    faults = [one for one in found if one.id != "sanitizer-not-preloaded"]
+    if faults:
         raise TfsmithError(*faults)
 
 
+def _toolkit(request: OpBuildRequest) -> nvcc.Nvcc | None:
+    if not request.project.has_cuda:
+        return None
+    if request.portable:
+        return nvcc.choose_for(None, request.options.cuda_archs)
+    return nvcc.choose_for(request.installation, request.options.cuda_archs)
+
+
+def _compiler_needs(request: OpBuildRequest, toolkit: nvcc.Nvcc | None) -> cxx.Needs:
+    cuda = toolkit.version if toolkit else None
+    if request.portable:
+        return cxx.Needs(request.installation.version, 17, libstdcxx=False, cuda=cuda)
+    return cxx.needs_of(request.installation, cuda)
+
+
+def _make_only_work_folder(work: Path) -> None:
+    for other in work.parent.glob("work-*"):
+        if other != work:
+            disk.remove_tree(other)
+    work.mkdir(exist_ok=True)
+
+
+def _stale_sources(commands: Commands, record: Fingerprint) -> list[Path]:
+    stale = []
+    for source in commands.settings.project.sources:
+        is_current = str(source) in record.uses and commands.object(source).is_file()
+        if not is_current:
+            stale.append(source)
+    return stale
+
+
 def _compile(commands: Commands, stale: list[Path], record: Fingerprint) -> list[Unit]:
-    settings, compiler, is_own = commands.settings, commands.host.cxx, Ownership(commands)
     started = time.time_ns()
     for source in stale:
         record.uses.pop(str(source), None)
-    package = Path(__file__).parents[2]
-    tools = [compiler.driver, *(file for pattern in _OWN_FILES for file in package.glob(pattern))]
-    tools += [settings.toolkit.program] if settings.toolkit else []
     (commands.folder.parent / ninja.LOG).unlink(missing_ok=True)
-    with progress.step(f"Compile {_count(stale)} with {compiler.family} {compiler.version}"):
+    compiler = commands.host.cxx
+    title = f"Compile {failures.name_or_count(stale)} with {compiler.family} {compiler.version}"
+    with progress.step(title):
         units = objects.compile(commands, stale)
-        for unit in (unit for unit in units if unit.inputs is not None):
-            name, files = str(unit.source), objects.files_read(unit, commands)
-            own = list(dict.fromkeys([name, *map(str, unit.copies), *filter(is_own, files)]))
-            record.enter(name, own, [*set(files).difference(own), *map(str, tools)], started)
-            preprocess = commands.compiler(unit.source).preprocess(unit.source)
-            record.ops[name] = names.registered(map(Path, own), preprocess, settings.project.root)
-            record.ported[name] = unit.ported
-        if failed := [unit for unit in units if unit.inputs is None]:
-            raise _failure(commands, failed)
+        compiled = [unit for unit in units if not unit.failed]
+        _record_inputs(commands, compiled, record, started)
+        failed = [unit for unit in units if unit.failed]
+        if failed:
+            raise failures.error(commands, failed)
     return units
 
 
-def _failure(commands: Commands, failed: Sequence[Unit]) -> TfsmithError:
-    """Return the lines that cannot be ported, and then the other errors, of all the sources."""
-    settings, is_own = commands.settings, Ownership(commands)
-    version, output = settings.installation.version, "\n".join(unit.output for unit in failed)
-    ports = [port for unit in failed for port in unit.ports]
-    blockers = [] if settings.portable else report.blockers(ports, output, is_own, version)
-    found = [report.not_ported(blockers, version)] if blockers else []
-    explained = {f"{one.file}:{one.line}" for one in blockers}
-    error, evidence = messages.first_errors(output, is_own, explained)
-    if evidence or not blockers:
-        what, log = _count([unit.source for unit in failed]), commands.folder.parent / ninja.LOG
-        option = None if settings.options.port else "--no-port"
-        facts = {"error": error, "what": what, "log": log, "option": option}
-        found.append(diagnose("op-compile-failed", evidence, None, **facts))
-    # Only the errors are passed on, where they are known: a warning would mislead `explain`.
-    return TfsmithError(*found, log="\n".join(evidence) if error or blockers else output)
+def _record_inputs(
+    commands: Commands, compiled: Sequence[Unit], record: Fingerprint, started: int
+) -> None:
+    is_own = Ownership(commands)
+    tools = list(map(str, _tools(commands)))
+    root = commands.settings.project.root
+    for unit in compiled:
+        name = str(unit.source)
+        files = objects.files_read(unit, commands)
+        own = list(dict.fromkeys([name, *map(str, unit.copies), *filter(is_own, files)]))
+        outside = set(files).difference(own)
+        record.enter(name, own, [*outside, *tools], started)
+        preprocess = commands.compiler(unit.source).preprocess(unit.source)
+        record.ops[name] = names.registered(map(Path, own), preprocess, root)
+        record.ported[name] = unit.ported
 
 
-def _count(sources: Sequence[Path]) -> str:
-    return sources[0].name if len(sources) == 1 else f"{len(sources)} files"
+def _tools(commands: Commands) -> Iterator[Path]:
+    """Yield the compilers, and the files of tfsmith itself that shape their output."""
+    yield commands.host.cxx.driver
+    package = Path(__file__).parents[2]
+    for pattern in _OWN_FILES:
+        yield from package.glob(pattern)
+    if commands.settings.toolkit:
+        yield commands.settings.toolkit.program
+
+
+def _result(commands: Commands, record: Fingerprint, library: str) -> Result:
+    project = commands.settings.project
+    ops: set[str] = set()
+    ported: list[str] = []
+    invocations = []
+    for source in project.sources:
+        ops.update(record.ops[str(source)])
+        ported += record.ported[str(source)]
+        argv = tuple(commands.compile(source))
+        invocations.append(Invocation(str(project.root), str(source), argv))
+    return Result(
+        library=library,
+        sources=list(map(str, project.sources)),
+        ops=tuple(sorted(ops)),
+        warnings=tuple(_cautions(commands)),
+        preload=_preload(commands),
+        invocations=tuple(invocations),
+        ported=tuple(dict.fromkeys(ported)),
+        cuda=_cuda_tools(commands.settings.toolkit),
+        checked=[],
+    )
+
+
+def _cuda_tools(toolkit: nvcc.Nvcc | None) -> CudaTools | None:
+    if not toolkit:
+        return None
+    return CudaTools(str(toolkit.program), toolkit.version, toolkit.archs, toolkit.describe())
+
+
+def _compiler_warnings(commands: Commands, units: Sequence[Unit]) -> tuple[str, ...]:
+    output = "\n".join(unit.output for unit in units)
+    warnings, deprecations = messages.warnings(output, Ownership(commands))
+    if deprecations:
+        return (*warnings, deprecations.render("warning"))
+    return warnings
 
 
 def _publish(library: Path) -> str:
-    """Move it to a path named for its content, because the loader never opens one path twice."""
+    """Move a library to a path named for its content, and return that path within the entry.
+
+    The loader never opens one path twice, so a changed library needs a new one.
+    """
     libraries = library.parent.parent / "lib"
     target = libraries / fingerprint.library_folder(library) / library.name
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -194,14 +244,21 @@ def _publish(library: Path) -> str:
 
 
 def _cautions(commands: Commands) -> Iterator[Diagnosis]:
-    toolkit, installation = commands.settings.toolkit, commands.settings.installation
-    yield from toolkit.warnings if toolkit else ()
-    if toolkit and not installation.cuda:
+    toolkit = commands.settings.toolkit
+    if not toolkit:
+        return
+    yield from toolkit.warnings
+    installation = commands.settings.installation
+    if not installation.cuda:
         yield diagnose("gpu-kernels-unused", release=installation.version)
 
 
 def _preload(commands: Commands) -> tuple[str, ...]:
     """Return the files that a sanitized library needs in LD_PRELOAD."""
-    wanted = commands.host.sanitizer_libraries() if commands.settings.options.sanitize else []
-    found = (process.probe([*commands.host.cxx.argv, f"-print-file-name={one}"]) for one in wanted)
-    return tuple(os.path.realpath(path.strip()) for path in found if path)
+    if not commands.settings.options.sanitize:
+        return ()
+    files = []
+    for name in commands.host.sanitizer_libraries():
+        if path := process.probe([*commands.host.cxx.argv, f"-print-file-name={name}"]):
+            files.append(os.path.realpath(path.strip()))
+    return tuple(files)

@@ -17,7 +17,7 @@ from tfsmith.problems import Diagnosis
 
 FILE = "fingerprint.json"
 LINK = "link"
-_UNKNOWN = ""
+_UNKNOWN = ("", "")
 
 
 class Result(msgspec.Struct):
@@ -35,7 +35,11 @@ class Result(msgspec.Struct):
 
 
 class Fingerprint(msgspec.Struct):
-    """`uses` lists the project's files behind each source's object, and behind the link.
+    """The inputs of one build folder, and what was made from them.
+
+    `own` has the size and digest of each of the project's files, and `outside` has the stamp of
+    each other file. `uses` lists the project's files behind each source's object, and behind the
+    link.
 
     `work` is the subfolder with the objects. It is unset on disk while a build runs, so that after
     a kill the next build takes another, out of reach of any compiler that outlived its parent.
@@ -55,15 +59,11 @@ class Fingerprint(msgspec.Struct):
 
     def forget_changes(self) -> None:
         """Drop whatever was made from a file that has since changed."""
-        if any(_identity(file) != known for file, known in self.outside.items()):
-            self.outside, self.own, self.uses, self.runtime, self.result = {}, {}, {}, None, None
+        if any(_stamp(file) != known for file, known in self.outside.items()):
+            self._forget_everything()
         changed = {file for file, known in self.own.items() if not _same(file, *known)}
         if changed:
-            self.uses = {
-                made: files for made, files in self.uses.items() if changed.isdisjoint(files)
-            }
-            self.own = {file: known for file, known in self.own.items() if file not in changed}
-            self.result = None
+            self._forget(changed)
 
     def enter(self, made: str, own: Iterable[str], outside: Iterable[str], started: int) -> None:
         """Record the inputs of one object, or of the link, which began at the time `started`."""
@@ -71,13 +71,25 @@ class Fingerprint(msgspec.Struct):
         for file in self.uses[made]:
             if file not in self.own:
                 self.own[file] = _content(file, started)
-        self.outside.update(
-            {file: _identity(file) or "gone" for file in outside if file not in self.outside}
-        )
+        for file in outside:
+            if file not in self.outside:
+                self.outside[file] = _stamp(file) or "gone"
 
     def save(self, folder: Path) -> None:
         """Write it whole, or not at all."""
         disk.write(folder / FILE, msgspec.json.encode(self))
+
+    def _forget_everything(self) -> None:
+        self.outside = {}
+        self.own = {}
+        self.uses = {}
+        self.runtime = None
+        self.result = None
+
+    def _forget(self, files: set[str]) -> None:
+        self.own = {file: known for file, known in self.own.items() if file not in files}
+        self.uses = {made: used for made, used in self.uses.items() if files.isdisjoint(used)}
+        self.result = None
 
 
 def read(folder: Path) -> Fingerprint:
@@ -98,24 +110,30 @@ def is_whole(library: Path) -> bool:
     return library.is_file() and library_folder(library) == library.parent.name
 
 
-def _identity(file: str) -> str | None:
-    # Not the time of change: that moves whenever uv links the file into another environment.
-    try:
-        status = os.stat(file)
-    except OSError:
+def _stamp(file: str) -> str | None:
+    stamp = disk.stamp(file, may_be_linked=True)
+    if not stamp:
         return None
-    return f"{status.st_mtime_ns} {status.st_size} {status.st_ino}"
+    return f"{stamp.modified_ns} {stamp.size} {stamp.inode}"
 
 
 def _content(file: str, started: int) -> tuple[str, str]:
+    """Return a file's size and digest, or values that match no file if they cannot be trusted."""
     try:
-        digest, status = disk.digest(Path(file)), os.stat(file)
+        digest = disk.digest(Path(file))
     except OSError:
-        return _UNKNOWN, _UNKNOWN
-    touched = max(status.st_ctime_ns, status.st_mtime_ns if os.name == "nt" else 0)
-    if started <= touched <= time.time_ns():  # saved while the compiler ran
-        return _UNKNOWN, _UNKNOWN
-    return str(status.st_size), digest
+        return _UNKNOWN
+    stamp = disk.stamp(file)
+    if not stamp or _saved_since(stamp, started):  # the compiler may have read other content
+        return _UNKNOWN
+    return str(stamp.size), digest
+
+
+def _saved_since(stamp: disk.Stamp, started: int) -> bool:
+    touched = stamp.status_changed_ns
+    if os.name == "nt":  # there, that is the time of creation
+        touched = max(touched, stamp.modified_ns)
+    return started <= touched <= time.time_ns()
 
 
 def _same(file: str, size: str, digest: str) -> bool:

@@ -1,8 +1,8 @@
-"""Sorts what a compiler printed: the user's errors and warnings first, TensorFlow's noise out."""
+"""Picks the user's errors and warnings out of what a compiler printed."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 import msgspec
 
@@ -46,23 +46,34 @@ class Message(msgspec.Struct, frozen=True):
     lines: list[str]
 
 
+class _Deprecation(msgspec.Struct, frozen=True):
+    name: str
+    place: str
+    advice: str
+
+
 def parse(output: str) -> Iterator[Message]:
     """Yield each error and warning that has a place in a file."""
     before: list[str] = []
     current: Message | None = None
-    for line in (line[: 20 * MAX_WIDTH] for line in printable(output).splitlines()):
+    for whole_line in printable(output).splitlines():
+        line = whole_line[: 20 * MAX_WIDTH]
         if head := _HEAD.match(line):
             if current:
                 yield current
-            place = f"{head['file']}:{head['line'] or head['row']}"
-            current = Message(head["kind"], head["file"], place, head["text"], before, [line])
+            current = Message(
+                head["kind"], head["file"], _place(head), head["text"], before, [line]
+            )
             before = []
         elif _LEAD_IN.match(line):
             before.append(line)
-        elif current and not _TOTAL.fullmatch(line):
-            # What led up to a note belongs to the same message.
-            before = [] if ": note: " in line else before
-            (before or current.lines).append(line)
+        elif not current or _TOTAL.fullmatch(line):
+            continue
+        elif before and ": note: " not in line:
+            before.append(line)
+        else:
+            before = []  # what led up to a note does not lead to the next message
+            current.lines.append(line)
     if current:
         yield current
 
@@ -71,7 +82,9 @@ def own_errors(output: str, is_own: IsOwn) -> dict[str, Message]:
     """Return the first error at each of the user's lines, by its `file:line`."""
     found: dict[str, Message] = {}
     for message in parse(output):
-        if message.kind == "error" and (place := _own_place(message, is_own)):
+        if message.kind != "error":
+            continue
+        if place := _own_place(message, is_own):
             found.setdefault(place, message)
     return found
 
@@ -81,60 +94,94 @@ def first_errors(
 ) -> tuple[str | None, list[str]]:
     """Return the user's line that the first error comes from, and the lines to show.
 
-    The first errors are shown whole, and each further line of the user's with one error. Those at
-    the `explained` places are left out.
+    The first errors are shown whole. After them, each further line of the user's gets one error.
+    Those at the `explained` places are left out.
     """
-    unique = {(one.place, one.text): one for one in parse(output) if one.kind == "error"}
-    errors = [one for one in unique.values() if _own_place(one, is_own) not in explained]
-    if unique and not errors:
-        return None, []
+    every_error = _distinct(output, "error")
+    if not every_error:
+        return None, _last_lines(output)
+    errors = [one for one in every_error if _own_place(one, is_own) not in explained]
     if not errors:
-        return None, _clip(
-            [line for line in printable(output).splitlines() if line.strip()][-MAX_LINES:]
-        )
+        return None, []
     lines = []
+    covered: set[str | None] = set(explained)
     for error in errors[:MAX_ERRORS]:
-        cause = _own_mention(error, is_own)
-        lines += (
-            [_INCLUDED.sub(r"\1: included from here", cause.string.strip())]
-            if cause and not is_own(error.file)
-            else []
-        )
-        lines += _shown(error, is_own)
-    shown = {*explained, *(_own_place(error, is_own) for error in errors[:MAX_ERRORS])}
-    others = [item for item in own_errors(output, is_own).items() if item[0] not in shown]
-    lines += [f"{place}: error: {error.text}" for place, error in others[:MAX_PLACES]]
-    if (more := len(errors) - MAX_ERRORS - len(others[:MAX_PLACES])) > 0:
-        lines.append(f"and {more} more errors")
-    place = _own_place(errors[0], is_own) or errors[0].place
-    return f"{place}: {errors[0].text[:MAX_WIDTH]}", _clip(lines)
+        lines += _whole(error, is_own)
+        covered.add(_own_place(error, is_own))
+    further = _one_line_each(own_errors(output, is_own), covered)
+    lines += further
+    left_out = len(errors) - MAX_ERRORS - len(further)
+    if left_out > 0:
+        lines.append(f"and {left_out} more errors")
+    first = errors[0]
+    place = _own_place(first, is_own) or first.place
+    return f"{place}: {first.text[:MAX_WIDTH]}", _clip(lines)
 
 
 def warnings(output: str, is_own: IsOwn) -> tuple[tuple[str, ...], Diagnosis | None]:
     """Return the warnings in the user's files, each once, and one summary of the deprecations."""
-    own = {
-        (message.place, message.text): message
-        for message in parse(output)
-        if message.kind == "warning" and is_own(message.file)
-    }
-    kept, places, advice = [], defaultdict[str, list[str]](list), dict[str, str]()
-    for message in own.values():
+    kept = []
+    deprecations = []
+    for message in _distinct(output, "warning"):
+        if not is_own(message.file):
+            continue
         if match := _DEPRECATED.search(message.text):
-            name = _name(match[1])
-            places[name].append(message.place)
-            advice[name] = advice.get(name) or match[2] or ""
+            deprecations.append(_Deprecation(_name(match[1]), message.place, match[2] or ""))
         else:
-            kept.append("\n".join(_clip(_shown(message, is_own))))
-    evidence = []
-    for name, found in sorted(places.items(), key=lambda item: -len(item[1])):
-        where = f"{len(found)} {'use, at' if len(found) == 1 else 'uses, from'} {found[0]}"
-        evidence.append(f"{name}: {where}. {advice[name]}".strip())
-    return tuple(kept), diagnose("deprecated-api", _clip(evidence)) if places else None
+            kept.append("\n".join(_clip(_before_outside_note(message, is_own)[:MAX_LINES])))
+    if not deprecations:
+        return tuple(kept), None
+    return tuple(kept), diagnose("deprecated-api", _clip(_summary(deprecations)))
+
+
+def _place(match: re.Match[str]) -> str:
+    return f"{match['file']}:{match['line'] or match['row']}"
+
+
+def _distinct(output: str, kind: str) -> list[Message]:
+    found = {(one.place, one.text): one for one in parse(output) if one.kind == kind}
+    return list(found.values())
+
+
+def _last_lines(output: str) -> list[str]:
+    lines = [line for line in printable(output).splitlines() if line.strip()]
+    return _clip(lines[-MAX_LINES:])
+
+
+def _whole(error: Message, is_own: IsOwn) -> list[str]:
+    """Return an error's lines. One in another's header follows the user's line that led there."""
+    lines = error.lines[:MAX_LINES]
+    cause = _own_mention(error, is_own)
+    if cause and not is_own(error.file):
+        lines.insert(0, _INCLUDED.sub(r"\1: included from here", cause.string.strip()))
+    return lines
+
+
+def _one_line_each(errors: dict[str, Message], covered: Collection[str | None]) -> list[str]:
+    places = [place for place in errors if place not in covered]
+    return [f"{place}: error: {errors[place].text}" for place in places[:MAX_PLACES]]
+
+
+def _summary(deprecations: Iterable[_Deprecation]) -> list[str]:
+    """Return a line for each deprecated name, the most used first."""
+    by_name = defaultdict[str, list[_Deprecation]](list)
+    for use in deprecations:
+        by_name[use.name].append(use)
+    lines = []
+    for uses in sorted(by_name.values(), key=len, reverse=True):
+        first = uses[0]
+        where = f"{len(uses)} uses, from {first.place}"
+        if len(uses) == 1:
+            where = f"1 use, at {first.place}"
+        advice = next((use.advice for use in uses if use.advice), "")
+        lines.append(f"{first.name}: {where}. {advice}".strip())
+    return lines
 
 
 def _name(declaration: str) -> str:
     """Return the bare name in a declaration such as `int f<const char *>(int) [with ...]`."""
-    plain, count = declaration, 1
+    plain = declaration
+    count = 1
     while count:
         plain, count = re.subn(r"<[^<>]*>", "", plain)
     return re.split(r"\(| = | \[with ", plain)[0].strip().rpartition(" ")[2]
@@ -149,15 +196,16 @@ def _own_mention(message: Message, is_own: IsOwn) -> re.Match[str] | None:
 
 def _own_place(message: Message, is_own: IsOwn) -> str | None:
     match = _own_mention(message, is_own)
-    return match and f"{match['file']}:{match['line'] or match['row']}"
+    return match and _place(match)
 
 
-def _shown(message: Message, is_own: IsOwn) -> list[str]:
-    """Return a message's first lines. A warning stops at its first note in another's header."""
-    for count, line in enumerate(message.lines if message.kind == "warning" else []):
-        if (match := _MENTION.match(line)) and not line[0].isspace() and not is_own(match["file"]):
-            return message.lines[: min(count, MAX_LINES)]
-    return message.lines[:MAX_LINES]
+def _before_outside_note(warning: Message, is_own: IsOwn) -> list[str]:
+    """Return a warning's lines, up to its first note about a header that is not the user's."""
+    for count, line in enumerate(warning.lines):
+        mention = _MENTION.match(line)
+        if mention and not line[0].isspace() and not is_own(mention["file"]):
+            return warning.lines[:count]
+    return warning.lines
 
 
 def _clip(lines: list[str]) -> list[str]:

@@ -43,7 +43,9 @@ def environment() -> dict[str, str]:
 
 def shell(argv: Sequence[str]) -> str:
     """Return a command as this system's shell takes it."""
-    return subprocess.list2cmdline(argv) if sys.platform == "win32" else shlex.join(argv)
+    if sys.platform == "win32":
+        return subprocess.list2cmdline(argv)
+    return shlex.join(argv)
 
 
 def default_parallelism() -> int:
@@ -81,7 +83,8 @@ def run(jobs: Sequence[Job], folder: Path, cwd: Path, parallel: int) -> dict[Job
     log = folder.parent / LOG
     ended = process.stream([*ninja, "-k0", f"-j{parallel}"], on_line, log=log, env=env, cwd=cwd)
     read = _dependencies(process.run([*ninja, "-t", "deps"], cwd=cwd).output, cwd)
-    if ended.status and all(job.output in read for job in printed):
+    a_job_failed = any(job.output not in read for job in printed)
+    if ended.status and not a_job_failed:
         raise ended.error("ninja", log)
     return {job: JobResult("\n".join(printed.get(job, ())), read.get(job.output)) for job in jobs}
 
@@ -105,15 +108,21 @@ def _write(commands: Mapping[Job, str], folder: Path) -> None:
 
 
 def _reporting(job: Job) -> list[str]:
-    return ["/showIncludes"] if job.header_report == "msvc" else ["-MD", "-MF", f"{job.output}.d"]
+    """Return the flags that make a compiler report the headers that it reads."""
+    if job.header_report == "msvc":
+        return ["/showIncludes"]
+    return ["-MD", "-MF", f"{job.output}.d"]
 
 
 def _dependencies(listing: str, cwd: Path) -> Mapping[Path, list[str]]:
+    """Return the files behind each output, given what `ninja -t deps` printed."""
     found: dict[Path, list[str]] = {}
     files: list[str] = []
     for line in listing.splitlines():
         if line.startswith("    "):
             files.append(os.path.join(cwd, line[4:]))
         elif line:
-            files = found[Path(line.rpartition(": #deps ")[0])] = []
+            output = Path(line.rpartition(": #deps ")[0])
+            files = []
+            found[output] = files
     return found

@@ -15,12 +15,14 @@ class Ownership:
         self.root = project.root
         own = {project.root, *project.includes, *(source.parent for source in project.sources)}
         outside = (*commands.settings.system_includes, Path("/usr/include"))
+        folders = {*own, *outside, cache.root()}
+        self.prefixes = [(os.path.join(folder, ""), folder in own) for folder in folders]
         # The deepest folder decides, since an environment can lie in the project, or around it.
-        marks = {**dict.fromkeys((*outside, cache.root()), False), **dict.fromkeys(own, True)}
-        self.marks = sorted(
-            ((os.path.join(at, ""), mine) for at, mine in marks.items()), reverse=True
-        )
+        self.prefixes.sort(reverse=True)
 
     def __call__(self, file: str) -> bool:
         file = os.path.normpath(os.path.join(self.root, file))
-        return next((mine for folder, mine in self.marks if file.startswith(folder)), False)
+        for prefix, is_own in self.prefixes:
+            if file.startswith(prefix):
+                return is_own
+        return False

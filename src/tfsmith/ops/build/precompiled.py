@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 
 from tfsmith import cache, process, progress
-from tfsmith.cxx import lexer
+from tfsmith.cxx import lexer, sources
 from tfsmith.ops.build import fingerprint, ninja
 from tfsmith.ops.build.commands import Commands
 from tfsmith.ops.build.leading_includes import LeadingIncludes
@@ -31,6 +31,8 @@ SOURCES_PER_JOB = 2.5
 NEEDED_BYTES = 4 << 30
 _SEARCHED = ("CPATH", "CPLUS_INCLUDE_PATH")
 _KERNEL = "tensorflow/core/framework/op_kernel.h"
+# Such a flag can name a file of the project's, which only the project's fingerprint watches.
+_LOCAL_FLAG = re.compile(r"-(I[^/]|I$|include|imacros|iquote)|@")
 
 
 class Header(msgspec.Struct, frozen=True):
@@ -61,7 +63,9 @@ class _Recipe(msgspec.Struct, frozen=True):
     suffix: str
 
     def job(self, folder: Path) -> ninja.Job:
-        header, output = folder / HEADER, folder / (HEADER + self.suffix)
+        """Write the header's text into a folder, and return the job that precompiles it."""
+        header = folder / HEADER
+        output = folder / (HEADER + self.suffix)
         folder.mkdir(parents=True, exist_ok=True)
         header.write_text(self.text, encoding="utf-8")
         argv = (*self.argv, "-x", "c++-header", str(header), "-o", str(output))
@@ -70,53 +74,47 @@ class _Recipe(msgspec.Struct, frozen=True):
 
 def suits(commands: Commands, source: Path) -> bool:
     """Return whether a source can be compiled with a precompiled header."""
-    # Such a flag can name a file of the project's, which only the project's fingerprint watches.
-    local = re.compile(r"-(I[^/]|I$|include|imacros|iquote)|@")
-    return (
-        bool(commands.host.precompiled_suffix)
-        and not (commands.settings.portable or is_cuda(source) or source.suffix == ".c")
-        and not any(map(local.match, commands.host.header_command()))
-    )
+    if commands.settings.portable or not commands.host.precompiled_suffix:
+        return False
+    if is_cuda(source) or source.suffix == ".c":
+        return False
+    return not any(map(_LOCAL_FLAG.match, commands.host.header_command()))
 
 
 def find(commands: Commands, leading: LeadingIncludes) -> Header | None:
     """Return the header that the cache has for a source, if one is ready and still right."""
     header = _cached(_recipe(commands, leading.switches, list(leading.headers)))
     macros = frozenset().union(*leading.headers.values())
-    return header if header and not mentioned(macros, header.inputs) else None
+    if header and not mentioned(macros, header.inputs):
+        return header
+    return None
 
 
 def share(commands: Commands, leading: Mapping[Path, LeadingIncludes], jobs: int) -> list[Shared]:
     """Return a header for each group of sources that is large enough to gain by one."""
-    groups = defaultdict[object, list[Path]](list)
-    for source, includes in leading.items():
-        if any(name.startswith("tensorflow/core/framework/") for name in includes.headers):
-            groups[includes.switches, _KERNEL in includes.headers].append(source)
     found = []
-    for group in groups.values():
-        first = leading[group[0]]
-        names = [name for name in first.headers if all(name in leading[s].headers for s in group)]
-        recipe = _recipe(commands, first.switches, names)
-        if recipe and len(group) > SOURCES_PER_JOB * jobs and _has_room(commands):
-            folder = commands.folder / KIND / recipe.name
-            macros = {
-                source: frozenset().union(*(leading[source].headers[name] for name in names))
-                for source in group
-            }
-            found.append(Shared(Header(folder), recipe.job(folder), macros))
+    for group in _groups(leading):
+        if len(group) <= SOURCES_PER_JOB * jobs or not _has_room(commands):
+            continue
+        if shared := _shared_header(commands, group):
+            found.append(shared)
     return found
 
 
 def mentioned(macros: frozenset[str], files: Iterable[str]) -> set[str]:
-    """Return the macros that some headers use. A source that defines one must read them itself."""
+    """Return those of the macros that the headers use.
+
+    A source that defines such a macro cannot use a precompiled form of these headers.
+    """
     found: set[str] = set()
-    for file in files if macros else ():
-        data = Path(file).read_bytes()
+    if not macros:
+        return found
+    for file in files:
+        text = sources.read(Path(file))
         for macro in macros - found:
             # The plain search is many times faster, and nearly always settles it.
-            if macro.encode() in data:
-                code = lexer.mask(data.decode(errors="replace"))
-                found.update(re.findall(rf"\b{macro}\b", code)[:1])
+            if macro in text and re.search(rf"\b{macro}\b", lexer.mask(text)):
+                found.add(macro)
     return found
 
 
@@ -125,11 +123,38 @@ def start(commands: Commands, compiled: Sequence[LeadingIncludes]) -> None:
     if len(compiled) > MOST_SOURCES or sys.platform == "win32" or not _has_room(commands):
         return
     recipes = {_recipe(commands, one.switches, list(one.headers)) for one in compiled}
-    if wanted := [recipe for recipe in recipes if recipe and not _cached(recipe)]:
-        progress.note("Precompiling its headers in the background, so that an edit builds faster.")
-        worker = [sys.executable, "-m", __name__, msgspec.json.encode(wanted).decode()]
-        # The shell ends at once, and leaves a worker that nobody has to wait for.
-        process.run(["/bin/sh", "-c", '"$@" >/dev/null 2>&1 &', "sh", *worker], cwd=cache.root())
+    wanted = [recipe for recipe in recipes if recipe and not _cached(recipe)]
+    if not wanted:
+        return
+    progress.note("Precompiling its headers in the background, so that an edit builds faster.")
+    worker = [sys.executable, "-m", __name__, msgspec.json.encode(wanted).decode()]
+    # The shell ends at once, and leaves a worker that nobody has to wait for.
+    process.run(["/bin/sh", "-c", '"$@" >/dev/null 2>&1 &', "sh", *worker], cwd=cache.root())
+
+
+def _groups(leading: Mapping[Path, LeadingIncludes]) -> list[dict[Path, LeadingIncludes]]:
+    """Group the sources by their switches, and by whether they include op_kernel.h."""
+    groups = defaultdict[object, dict[Path, LeadingIncludes]](dict)
+    for source, includes in leading.items():
+        if any(name.startswith("tensorflow/core/framework/") for name in includes.headers):
+            kind = (includes.switches, _KERNEL in includes.headers)
+            groups[kind][source] = includes
+    return list(groups.values())
+
+
+def _shared_header(commands: Commands, group: Mapping[Path, LeadingIncludes]) -> Shared | None:
+    first, *others = group.values()
+    common = list(first.headers)
+    for includes in others:
+        common = [name for name in common if name in includes.headers]
+    recipe = _recipe(commands, first.switches, common)
+    if not recipe:
+        return None
+    macros: dict[Path, frozenset[str]] = {}
+    for source, includes in group.items():
+        macros[source] = frozenset().union(*(includes.headers[name] for name in common))
+    folder = commands.folder / KIND / recipe.name
+    return Shared(Header(folder), recipe.job(folder), macros)
 
 
 def _has_room(commands: Commands) -> bool:
@@ -140,7 +165,8 @@ def _recipe(commands: Commands, switches: Sequence[str], names: Sequence[str]) -
     if not any(name.startswith("tensorflow/") for name in names):
         return None
     host = commands.host
-    text = "".join(f"{line}\n" for line in (*switches, *(f"#include <{name}>" for name in names)))
+    includes = [f"#include <{name}>" for name in names]
+    text = "".join(f"{line}\n" for line in (*switches, *includes))
     argv = (*host.header_command(), *host.build_only_flags)
     key = cache.key(text, argv, host.cxx.version, [os.environ.get(one) for one in _SEARCHED])
     name = f"tf{commands.settings.installation.version}-{key}"
@@ -154,13 +180,16 @@ def _cached(recipe: _Recipe | None) -> Header | None:
     record = fingerprint.read(folder)
     record.forget_changes()
     inputs = tuple(file for file in record.outside if file != recipe.driver)
-    return Header(folder, inputs) if inputs else None
+    if not inputs:  # a file has changed since
+        return None
+    return Header(folder, inputs)
 
 
 def _make(recipe: _Recipe) -> None:
     def make(folder: Path) -> None:
         job = recipe.job(folder)
-        (work := folder / "work").mkdir()
+        work = folder / "work"
+        work.mkdir()
         result = ninja.run([job], work, folder, 1)[job]
         process.Finished(int(result.inputs is None), result.output).check("precompiling")
         inputs = [one for one in result.inputs or () if one != str(folder / HEADER)]

@@ -30,9 +30,11 @@ class SourceFile:
     """One file. `text` encodes back to the same bytes, whatever the file's encoding is."""
 
     def __init__(self, path: Path, search: Sequence[Path]) -> None:
-        self.path, self._search = path, search
-        data = path.read_bytes() if path.stat().st_size <= MAX_BYTES else b""
-        self.text = data.decode(errors="surrogateescape")
+        self.path = path
+        self._search = search
+        self.text = ""
+        if path.stat().st_size <= MAX_BYTES:
+            self.text = sources.read(path)
         self.masked = lexer.mask(self.text)
         self.directives = lexer.directives(self.masked)
 
@@ -41,9 +43,12 @@ class SourceFile:
         """Each #include that names its file without a macro, under whatever condition."""
         found = {}
         for line in self.directives:
-            if line.name == "include" and (match := _NAME.match(self.text, line.at)):
+            if line.name != "include":
+                continue
+            if match := _NAME.match(self.text, line.at):
                 name = match[1] or match[2]
-                own = sources.own_header(name, match[0][0], self.path, self._search)
+                mark = match[0][0]
+                own = sources.own_header(name, mark, self.path, self._search)
                 found[line] = Include(name, *match.span(), own)
         return found
 
@@ -61,8 +66,12 @@ class SourceFile:
         lines = [line for line in self.directives if line.name != "pragma"][:2]
         if [line.name for line in lines] != ["ifndef", "define"]:
             return None
-        whole = not self.masked[self.directives[-1].end :].strip()
-        return lines[0].body if whole and lines[1].body.split()[:1] == [lines[0].body] else None
+        test, definition = lines
+        defines_tested_macro = definition.body.split()[:1] == [test.body]
+        code_at_end = self.masked[self.directives[-1].end :].strip()
+        if defines_tested_macro and not code_at_end:
+            return test.body
+        return None
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -87,7 +96,8 @@ class SourceTree:
 
     def reached(self, source: Path) -> list[SourceFile]:
         """Return a source, and each header of the project's that it may include."""
-        paths, seen = [source], {source}
+        paths = [source]
+        seen = {source}
         for path in paths:
             for include in self.file(path).includes.values():
                 if include.own and include.own not in seen:
@@ -98,10 +108,13 @@ class SourceTree:
     def command_macros(self) -> dict[str, str | None]:
         """Return the macros that the project's settings and the user's flags define or undefine."""
         macros: dict[str, str | None] = {}
-        for flag in (*(f"-D{define}" for define in self.project.defines), *self._flags):
+        defines = [f"-D{define}" for define in self.project.defines]
+        for flag in (*defines, *self._flags):
             name, equals, value = flag[2:].partition("=")
-            if flag.startswith(("-D", "-U")):
-                macros[name] = None if flag[1] == "U" else value if equals else "1"
+            if flag.startswith("-U"):
+                macros[name] = None
+            elif flag.startswith("-D"):
+                macros[name] = value if equals else "1"
         return macros
 
 
@@ -109,4 +122,7 @@ def _joined(flags: Sequence[str]) -> Iterator[str]:
     """Yield the flags, with `-I DIR` and its like as one word."""
     words = iter(flags)
     for word in words:
-        yield word + next(words, "") if word in ("-I", "-D", "-U") else word
+        if word in ("-I", "-D", "-U"):
+            yield word + next(words, "")
+        else:
+            yield word

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from tfsmith.binaries.demangle import demangle
-from tfsmith.binaries.elf import Elf
+from tfsmith.binaries.elf import Elf, Import
 from tfsmith.binaries.loader import Faults
 from tfsmith.installs import Installation
 from tfsmith.ops.check import symbols
@@ -16,14 +16,18 @@ from tfsmith.versions import version_key
 
 SHOWN = 3
 MAX_WIDTH = 500
-ABI, RELEASE, OWN = "abi-string-mismatch", "built-for-another-release", "own-symbol-missing"
+ABI = "abi-string-mismatch"
+RELEASE = "built-for-another-release"
+OWN = "own-symbol-missing"
 MISMATCHES = (ABI, RELEASE, "abseil-mismatch", "op-protobuf-mismatch")
 ORDER = (*MISMATCHES, "op-library-not-linked", "cuda-runtime-not-linked", OWN)
 
 _SYSTEM = {"GLIBC": "glibc-too-old", "GLIBCXX": "libstdcxx-too-old", "CXXABI": "libstdcxx-too-old"}
-_PARTS = ("libtensorflow_", "_pywrap_tensorflow", "lib_pywrap_tensorflow")
+_TENSORFLOW_PARTS = ("libtensorflow_", "_pywrap_tensorflow", "lib_pywrap_tensorflow")
+_ABI_NAMES = {False: "old", True: "new"}
 
 Evidence = dict[str, list[list[str]]]
+"""The cases of each cause. A case is a few lines about one symbol or library."""
 
 
 def stamp(binary: Elf) -> str | None:
@@ -34,10 +38,12 @@ def stamp(binary: Elf) -> str | None:
 
 def rebuild(installation: Installation) -> str:
     """Return the advice for a library that was built for something else."""
-    python = f" --python {shlex.quote(str(installation.python))}" if installation.python else ""
+    command = "tfsmith op build SOURCES"
+    if installation.python:
+        command += f" --python {shlex.quote(str(installation.python))}"
     return (
         f"install its package's version for TensorFlow {installation.minor}, or build it again:\n"
-        f"tfsmith op build SOURCES{python}"
+        f"{command}"
     )
 
 
@@ -46,119 +52,175 @@ def of(
 ) -> list[Diagnosis]:
     """Return one diagnosis for each cause of `faults`, the deepest first."""
     found = [*_old_system(faults, binary), *_other_libraries(faults, binary)]
-    known = [] if faults.libraries else list(_not_linked(faults, binary))
-    evidence = _evidence(faults, installation, runtime, settled=bool(found))
     built_for = _built_for(binary, installation, runtime[0])
-    if unsure := evidence.pop(symbols.UNSURE, None):
-        foreign = built_for or (evidence.keys() & MISMATCHES and not stamp(binary))
-        evidence[RELEASE if foreign else OWN] += unsure
-    if faults.libraries:  # whatever is left may be in the library that is missing
-        evidence = {cause: evidence[cause] for cause in evidence.keys() & MISMATCHES}
-    built, wanted = ("old", "new") if installation.cxx11_abi else ("new", "old")
-    facts = {"library": binary.path.name, "release": installation.version, "built_for": built_for}
-    for cause in filter(evidence.__contains__, ORDER):
-        cases = sorted(evidence[cause], key=lambda lines: (-len(lines), len(lines[0]), lines[0]))
-        lines = [line[:MAX_WIDTH] for case in cases[:SHOWN] for line in case]
-        lines += [f"and {len(cases) - SHOWN} more"] * (len(cases) > SHOWN)
-        fix = rebuild(installation) if cause in MISMATCHES else None
-        symbol = lines[0].removeprefix("needs").strip()
-        if built_for and cause in MISMATCHES and RELEASE not in evidence:
+    evidence = _evidence(faults, installation, runtime, system_is_blamed=bool(found))
+    _settle_unsure(evidence, binary, built_for)
+    causes = [cause for cause in ORDER if cause in evidence]
+    if faults.libraries:  # any other symbol may be in the library that is missing
+        causes = [cause for cause in causes if cause in MISMATCHES]
+    found += [_diagnosis(cause, evidence, binary, installation, built_for) for cause in causes]
+    if not faults.libraries:
+        found += _not_linked(faults, binary)
+    return sorted(found, key=lambda diagnosis: diagnosis.id == OWN)  # that cause comes last
+
+
+def _settle_unsure(evidence: Evidence, binary: Elf, built_for: str | None) -> None:
+    """Blame another release for the unsure symbols if anything else points to one."""
+    unsure = evidence.pop(symbols.UNSURE, None)
+    if not unsure:
+        return
+    has_mismatch = any(cause in evidence for cause in MISMATCHES)
+    if built_for or (has_mismatch and not stamp(binary)):
+        evidence[RELEASE] += unsure
+    else:
+        evidence[OWN] += unsure
+
+
+def _diagnosis(
+    cause: str, evidence: Evidence, binary: Elf, installation: Installation, built_for: str | None
+) -> Diagnosis:
+    # The clearest cases come first: those that show what is provided, then the short names.
+    cases = sorted(evidence[cause], key=lambda case: (-len(case), len(case[0]), case[0]))
+    lines = _shown(cases)
+    symbol = lines[0].removeprefix("needs").strip()
+    fix = None
+    if cause in MISMATCHES:
+        fix = rebuild(installation)
+        if built_for and RELEASE not in evidence:
             lines.insert(0, f"built for TensorFlow {built_for}")
-        found.append(
-            diagnose(cause, lines, fix, built=built, wanted=wanted, symbol=symbol, **facts)
-        )
-    own = [one for one in found if one.id == OWN]
-    return [*(one for one in found if one not in own), *known, *own]
+    return diagnose(
+        cause,
+        lines,
+        fix,
+        library=binary.path.name,
+        release=installation.version,
+        built_for=built_for,
+        symbol=symbol,
+        built=_ABI_NAMES[not installation.cxx11_abi],
+        wanted=_ABI_NAMES[installation.cxx11_abi],
+    )
+
+
+def _shown(cases: Sequence[list[str]]) -> list[str]:
+    lines = [line[:MAX_WIDTH] for case in cases[:SHOWN] for line in case]
+    if len(cases) > SHOWN:
+        lines.append(f"and {len(cases) - SHOWN} more")
+    return lines
 
 
 def _not_linked(faults: Faults, binary: Elf) -> Iterator[Diagnosis]:
     """Yield one diagnosis for each well-known library whose symbols are undefined."""
     by_owner = defaultdict[owners.Owner, list[str]](list)
     for _, wanted in faults.symbols:
-        if not wanted.version and (owner := symbols.library_of(wanted.name)):
+        if owner := _known_owner(wanted):
             by_owner[owner].append(demangle(wanted.name))
     for owner, names in by_owner.items():
-        lines = [f"needs     {name}"[:MAX_WIDTH] for name in sorted(names)[:SHOWN]]
-        lines += [f"and {len(names) - SHOWN} more"] * (len(names) > SHOWN)
-        if owner.flag.startswith("-l"):
-            fix = f"build it with {owner.flag}, which `tfsmith op build` takes as an option"
-        else:
-            key, variable = (
-                ("flags", "CXXFLAGS") if owner.flag[0] == "-" else ("link-flags", "LDFLAGS")
-            )
-            fix = f"add {owner.flag} to {variable}, or to `{key}` in the project file"
+        lines = _shown([[f"needs     {name}"] for name in sorted(names)])
         facts = {"library": binary.path.name, "owner": owner.name, "symbol": min(names)}
-        yield diagnose("library-not-linked", lines, fix, **facts)
+        yield diagnose("library-not-linked", lines, _how_to_link(owner.flag), **facts)
+
+
+def _known_owner(wanted: Import) -> owners.Owner | None:
+    if wanted.version:  # then its library was linked
+        return None
+    return symbols.library_of(wanted.name)
+
+
+def _how_to_link(flag: str) -> str:
+    if flag.startswith("-l"):
+        return f"build it with {flag}, which `tfsmith op build` takes as an option"
+    if flag.startswith("-"):
+        return f"add {flag} to CXXFLAGS, or to `flags` in the project file"
+    return f"add {flag} to LDFLAGS, or to `link-flags` in the project file"
 
 
 def _evidence(
-    faults: Faults, installation: Installation, runtime: Sequence[Elf], settled: bool
+    faults: Faults, installation: Installation, runtime: Sequence[Elf], system_is_blamed: bool
 ) -> Evidence:
     evidence: Evidence = defaultdict(list)
-    for _, name in faults.libraries:
-        if name.startswith(_PARTS):
-            evidence[RELEASE].append([f"needs     {name}, which this release lacks"])
-    for _, need, _ in faults.versions:
-        if need.file.startswith(_PARTS):
-            evidence[RELEASE].append(
-                [f"needs     symbol version `{need.version}`, which {need.file} lacks"]
-            )
-    lost = {need.version for _, need, _ in faults.versions}
+    for line in _missing_from_release(faults):
+        evidence[RELEASE].append([line])
+    lost_versions = {need.version for _, need, _ in faults.versions}
     for _, wanted in faults.symbols:
-        if not wanted.version and symbols.library_of(wanted.name):
+        if _known_owner(wanted):
             continue
-        # One that is there under another version only repeats what has been said.
-        told = settled and wanted.version != "tensorflow"
-        if not (
-            wanted.version in lost and (told or any(one.defines(wanted.name) for one in runtime))
-        ):
-            cause, lines = symbols.classify(wanted.name, installation, runtime)
-            evidence[cause].append(lines)
+        if wanted.version in lost_versions and _repeats(wanted, runtime, system_is_blamed):
+            continue
+        cause, lines = symbols.classify(wanted.name, installation, runtime)
+        evidence[cause].append(lines)
     return evidence
 
 
+def _missing_from_release(faults: Faults) -> Iterator[str]:
+    for _, name in faults.libraries:
+        if name.startswith(_TENSORFLOW_PARTS):
+            yield f"needs     {name}, which this release lacks"
+    for _, need, _ in faults.versions:
+        if need.file.startswith(_TENSORFLOW_PARTS):
+            yield f"needs     symbol version `{need.version}`, which {need.file} lacks"
+
+
+def _repeats(wanted: Import, runtime: Sequence[Elf], system_is_blamed: bool) -> bool:
+    """Return whether a symbol adds nothing to the report that its symbol version is missing."""
+    if system_is_blamed and wanted.version != "tensorflow":
+        return True
+    return any(part.defines(wanted.name) for part in runtime)
+
+
 def _old_system(faults: Faults, binary: Elf) -> Iterator[Diagnosis]:
-    told = set()
-    for asker, need, provider in sorted(
-        faults.versions, key=lambda one: version_key(one[1].version)
-    )[::-1]:
+    """Yield one diagnosis for glibc and one for libstdc++, about the newest version needed."""
+    reported = set()
+    oldest_first = sorted(faults.versions, key=lambda fault: version_key(fault[1].version))
+    for asker, need, provider in reversed(oldest_first):
         family = need.version.partition("_")[0]
-        if (cause := _SYSTEM.get(family)) and cause not in told:
-            told.add(cause)
-            offered = [name for name in provider.versions if name.startswith(f"{family}_")]
-            newest = max(offered, key=version_key, default="none")
-            lines = [
-                f"{asker.path.name} needs {need.version}",
-                f"{provider.path} has up to {newest}",
-            ]
-            needed, found = (name.removeprefix("GLIBC_") for name in (need.version, newest))
-            yield diagnose(cause, lines, library=binary.path.name, needed=needed, found=found)
+        cause = _SYSTEM.get(family)
+        if not cause or cause in reported:
+            continue
+        reported.add(cause)
+        offered = [name for name in provider.versions if name.startswith(f"{family}_")]
+        newest = max(offered, key=version_key, default="none")
+        yield diagnose(
+            cause,
+            [f"{asker.path.name} needs {need.version}", f"{provider.path} has up to {newest}"],
+            library=binary.path.name,
+            needed=need.version.removeprefix("GLIBC_"),
+            found=newest.removeprefix("GLIBC_"),
+        )
 
 
 def _other_libraries(faults: Faults, binary: Elf) -> Iterator[Diagnosis]:
     library = binary.path.name
     for asker, name in faults.libraries:
-        if not name.startswith(_PARTS):
+        if not name.startswith(_TENSORFLOW_PARTS):
             lines = [f"{asker.path} needs {name}"]
             yield diagnose("shared-library-missing", lines, library=library, missing=name)
     for asker, need, provider in faults.versions:
-        if not need.file.startswith(_PARTS) and need.version.partition("_")[0] not in _SYSTEM:
-            lines = [
-                f"{asker.path.name} needs symbol version `{need.version}`, which that one lacks"
-            ]
-            yield diagnose("symbol-version-missing", lines, library=library, provider=provider.path)
+        family = need.version.partition("_")[0]
+        if need.file.startswith(_TENSORFLOW_PARTS) or family in _SYSTEM:
+            continue
+        line = f"{asker.path.name} needs symbol version `{need.version}`, which that one lacks"
+        yield diagnose("symbol-version-missing", [line], library=library, provider=provider.path)
 
 
 def _built_for(binary: Elf, installation: Installation, framework: Elf) -> str | None:
-    """Return the release that the binary shows, unless that is the installed one."""
-    if stamped := stamp(binary):
-        return None if stamped in ("portable", installation.version) else stamped
+    """Return the release that the binary was built for, if it shows one and that is another."""
+    stamped = stamp(binary)
+    if stamped in ("portable", installation.version):
+        return None
+    if stamped:
+        return stamped
     if "libtensorflow_framework.so.1" in binary.needed and installation.release >= (2,):
         return "1.14 or 1.15"
+    if installation.conda_prefix:  # conda builds a release with whichever Abseil it has
+        return None
+    return _releases_by_abseil(binary, framework)
+
+
+def _releases_by_abseil(binary: Elf, framework: Elf) -> str | None:
     # Only TensorFlow's own signatures count: a library can have an Abseil of its own beside them.
     names = " ".join(one.name for one in binary.imports if "10tensorflow" in one.name)
     match = symbols.ABSEIL.search(names)
-    other = match[1] if match and match[1] != symbols.abseil(framework) else ""
-    # conda builds a release with whichever Abseil it has.
-    span = None if installation.conda_prefix else owners.abseil_releases(other)
-    return span and span.replace("-", " to ")
+    if not match or match[1] == symbols.abseil(framework):
+        return None
+    releases = owners.abseil_releases(match[1])
+    return releases and releases.replace("-", " to ")

@@ -41,9 +41,13 @@ def metadata(root: Path) -> Metadata:
 def find(root: Path) -> Path | None:
     """Return the package named after the project or else the only package in src/."""
     name = re.sub(r"[-_.]+", "_", metadata(root).name)
-    named = [top / one for top in (root / "src", root) for one in (name, name.lower()) if one]
-    others = [file.parent for file in root.glob("src/*/__init__.py")]
-    candidates = named + (others if len(others) == 1 else [])
+    candidates = []
+    if name:
+        for parent in (root / "src", root):
+            candidates += [parent / name, parent / name.lower()]
+    in_src = [file.parent for file in root.glob("src/*/__init__.py")]
+    if len(in_src) == 1:
+        candidates += in_src
     return next((folder for folder in candidates if (folder / "__init__.py").is_file()), None)
 
 
@@ -55,11 +59,11 @@ def write(
     `libraries` maps each library's name to its binary for each release. A portable library has
     one binary, whose release is None.
     """
-    releases = dict.fromkeys(one for binaries in libraries.values() for one in binaries if one)
-    entries, copies = [], {}
+    entries = []
+    copies = {}
     # A loader takes all the entries of one release. So in a package that also has classic
     # libraries, a portable one is listed under each of their releases.
-    for release in releases or [None]:
+    for release in _releases(libraries) or [None]:
         for name, binaries in libraries.items():
             built_for = release if release in binaries else None
             file = f"{built_for or 'portable'}/{name}{binaries[built_for].suffix}"
@@ -74,14 +78,14 @@ def write(
     return list(copies)
 
 
-def write_ops(
-    folder: Path, name: str, libraries: Mapping[str | None, Path], ops: Sequence[str]
-) -> None:
-    """Fill an `_ops` folder with one library."""
-    write(folder, {name: libraries}, ops)
-
-
 def function_name(op: str) -> str:
     """Return what TensorFlow calls an op's Python function: zero_out, conv2d, text_split."""
     word_start = r"(?<=[a-z])(?=[A-Z])|(?<=[^>])(?=[A-Z][a-z])"
     return re.sub(word_start, "_", op).replace(">", "_").lower()
+
+
+def _releases(libraries: Mapping[str, Mapping[str | None, Path]]) -> list[str | None]:
+    releases: list[str | None] = []
+    for binaries in libraries.values():
+        releases += filter(None, binaries)
+    return list(dict.fromkeys(releases))

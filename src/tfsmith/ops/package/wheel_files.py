@@ -10,6 +10,7 @@ import msgspec
 from tfsmith import cache, disk
 from tfsmith.installs import Installation
 from tfsmith.ops.package import manifest
+from tfsmith.ops.support import is_shared_library as is_shared_library
 from tfsmith.problems import TfsmithError
 from tfsmith.toolchain import archives
 
@@ -32,11 +33,6 @@ def is_wheel(path: Path) -> bool:
     return path.suffix.lower() == ".whl" and not path.is_dir()
 
 
-def is_shared_library(name: str) -> bool:
-    """Return whether a file's name is that of a shared library, on any system."""
-    return bool(re.search(r"\.(so(\.\d+)*|dylib|dll|pyd)$", name, re.IGNORECASE))
-
-
 def unpack(wheel: Path, install: Installation) -> Unpacked:
     """Return a wheel's libraries, unpacked in the cache at paths that depend on its content.
 
@@ -45,15 +41,17 @@ def unpack(wheel: Path, install: Installation) -> Unpacked:
     """
     members = _members(wheel)
     _require_this_platform(wheel)
-    with cache.workspace(KIND, f"{wheel.name.split('-')[0][:40]}-{disk.digest(wheel)[:16]}") as top:
+    distribution = wheel.name.split("-")[0]
+    with cache.workspace(KIND, f"{distribution[:40]}-{disk.digest(wheel)[:16]}") as top:
         folder = top / "files"
         # Every file is compared with the wheel, so a damaged or half-written copy is replaced.
         if not all(_is_intact(folder / member.filename, member) for member in members):
             disk.remove_tree(folder)
             archives.unpack(wheel, folder, only=tuple(member.filename for member in members))
-    manifests = [one.filename for one in members if Path(one.filename).name == manifest.NAME]
-    found = [manifest.libraries(folder / name, install, shown=wheel) for name in manifests]
-    return Unpacked(folder, [library for libraries in found for library in libraries])
+    libraries = []
+    for member in filter(_is_manifest, members):
+        libraries += manifest.libraries(folder / member.filename, install, shown=wheel)
+    return Unpacked(folder, libraries)
 
 
 def _members(wheel: Path) -> list[zipfile.ZipInfo]:
@@ -66,18 +64,23 @@ def _members(wheel: Path) -> list[zipfile.ZipInfo]:
     libraries = [one for one in members if is_shared_library(one.filename)]
     if not libraries:
         raise TfsmithError.of("not-an-op-wheel", wheel=wheel, reason="it holds no shared library")
-    return libraries + [one for one in members if Path(one.filename).name == manifest.NAME]
+    return [*libraries, *filter(_is_manifest, members)]
+
+
+def _is_manifest(member: zipfile.ZipInfo) -> bool:
+    return Path(member.filename).name == manifest.NAME
 
 
 def _require_this_platform(wheel: Path) -> None:
     from packaging import tags, utils
 
+    # A browser saves a second download as "NAME (1).whl".
+    name = re.sub(r" ?\(\d+\)$", "", wheel.stem.lower())
     try:
-        # A browser saves a second download as "NAME (1).whl".
-        name = re.sub(r" ?\(\d+\)$", "", wheel.stem.lower())
-        wanted = {tag.platform for tag in utils.parse_wheel_filename(f"{name}.whl")[3]}
+        *_, wheel_tags = utils.parse_wheel_filename(f"{name}.whl")
     except ValueError:  # It was renamed. Loading its libraries will show whether they fit.
         return
+    wanted = {tag.platform for tag in wheel_tags}
     if wanted.isdisjoint(("any", *tags.platform_tags())):
         reason = f"it is for {', '.join(sorted(wanted))}, which this machine cannot run"
         raise TfsmithError.of("not-an-op-wheel", wheel=wheel, reason=reason)

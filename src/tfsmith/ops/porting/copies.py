@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfsmith import cache, disk
+from tfsmith.cxx import sources
 from tfsmith.ops.build.source_tree import Include
-from tfsmith.ops.porting import rewriting
-from tfsmith.ops.porting.patterns import Edit
+from tfsmith.ops.porting import editing
+from tfsmith.ops.porting.editing import Edit
 from tfsmith.ops.porting.porter import FilePort
 
 # A rewritten expression can be a temporary where the old one was a reference. Returning that by
@@ -27,50 +28,72 @@ _NO_DANGLING = """\
 
 
 def write(ports: Sequence[FilePort], folder: Path) -> dict[Path, Path]:
-    """Write the copies for one source and its headers. Returns each original's copy."""
-    needed = {port.file.path for port in ports if port.rewrites or port.missing}
-    while more := [
-        port.file.path
-        for port in ports
-        if port.file.path not in needed
-        and any(include.own in needed for include in port.file.includes.values())
-    ]:
-        needed.update(more)
-    copies = {path: folder / _plain_name(path) for path in needed}
+    """Write the copies for one source and its headers. Return each original's copy."""
+    copies = {path: folder / _plain_name(path) for path in _needing_copies(ports)}
     for port in ports:
         if copy := copies.get(port.file.path):
-            disk.write(copy, _text(port, copies, folder).encode(errors="surrogateescape"))
+            disk.write(copy, sources.encode(_text(port, copies, folder)))
     return copies
 
 
+def _needing_copies(ports: Sequence[FilePort]) -> set[Path]:
+    """Return the files that change, and every file that reaches one through its includes."""
+    needed: set[Path] = set()
+    more = {port.file.path for port in ports if port.rewrites or port.missing}
+    while more:
+        needed |= more
+        includers = {port.file.path for port in ports if _includes_any(port, more)}
+        more = includers - needed
+    return needed
+
+
+def _includes_any(port: FilePort, headers: set[Path]) -> bool:
+    return any(include.own in headers for include in port.file.includes.values())
+
+
 def _text(port: FilePort, copies: dict[Path, Path], folder: Path) -> str:
-    file, edits = port.file, port.edits
+    file = port.file
+    edits = port.edits
     for include in file.includes.values():
-        name = file.text[include.start : include.end]
-        if include.own in copies:
-            name = f'"{copies[include.own].name}"'
-        elif include.own:
-            name = f"<{include.own}>" if '"' in str(include.own) else f'"{include.own}"'
+        name = _name_in_copy(port, include, copies)
         lines = f"#include {name}\n"
         if include in port.missing:
             lines = _unless_missing(include, lines, _line(file.path, file.line(include.start)))
-        lines += _includes(port, include)
+        lines += _added_includes(port, after=include)
         # Further lines go into a header of their own, so that no line of the file moves.
         if lines.count("\n") > 1:
-            name = f'"{cache.key(lines)}.h"'
-            disk.write(folder / name.strip('"'), lines.encode(errors="surrogateescape"))
+            header = f"{cache.key(lines)}.h"
+            disk.write(folder / header, sources.encode(lines))
+            name = f'"{header}"'
         edits.append(Edit(include.start, include.end, name))
-    body = rewriting.applied(file.text, edits).removeprefix("\ufeff")
-    return _includes(port, None) + _NO_DANGLING * bool(port.rewrites) + _line(file.path, 1) + body
+    preamble = _added_includes(port, after=None)
+    if port.rewrites:
+        preamble += _NO_DANGLING
+    body = editing.applied(file.text, edits).removeprefix(sources.BOM)
+    return preamble + _line(file.path, 1) + body
+
+
+def _name_in_copy(port: FilePort, include: Include, copies: dict[Path, Path]) -> str:
+    """Return how the copy, which lies in another folder, names a header. It has its quotes."""
+    if not include.own:
+        return port.file.text[include.start : include.end]
+    if include.own in copies:
+        return f'"{copies[include.own].name}"'
+    if '"' in str(include.own):
+        return f"<{include.own}>"
+    return f'"{include.own}"'
 
 
 def _unless_missing(include: Include, directive: str, line: str) -> str:
-    """A missing header would end the compile at once. An #error lets it find the other faults."""
+    """Return an #include that gives an #error if its header is missing.
+
+    A missing header would end the compile at once. After an #error, the other faults are found.
+    """
     error = f"#error {include.name}: No such file or directory"
     return f"#if __has_include(<{include.name}>)\n{directive}#else\n{line}{error}\n#endif\n"
 
 
-def _includes(port: FilePort, after: Include | None) -> str:
+def _added_includes(port: FilePort, after: Include | None) -> str:
     return "".join(f"#include <{header}>\n" for place, header in port.added if place == after)
 
 
@@ -81,4 +104,5 @@ def _line(path: Path, number: int) -> str:
 
 def _plain_name(path: Path) -> str:
     plain = re.sub(r"[^\w.+]+", "_", path.name[-80:], flags=re.ASCII)
-    return f"{cache.key(str(path).encode(errors='surrogateescape'))[:8]}-{plain}"
+    place = cache.key(sources.encode(str(path)))[:8]
+    return f"{place}-{plain}"

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from tfsmith import cache
+from tfsmith.cxx import sources
 from tfsmith.installs import Installation
 from tfsmith.releases import api_changes
 from tfsmith.versions import version_key
@@ -36,13 +37,15 @@ class Headers(msgspec.Struct, frozen=True):
 
     def version_numbers(self) -> dict[str, str]:
         """Return the right values of the three numeric version macros."""
-        return dict(zip(_NUMBERS, map(str, (*version_key(self.version), 0, 0)), strict=False))
+        padded = (*version_key(self.version), 0, 0)
+        return dict(zip(_NUMBERS, map(str, padded), strict=False))
 
     def missing_macros(self) -> dict[str, str]:
         """Return the version macros that the release leaves undefined, as 2.20 and later do."""
+        if not self.has(_RELEASE_VERSION):
+            return {}
         suffix = re.sub(r"^[\d.]*\d|[^\w.+-]", "", self.version)
-        macros = {**self.version_numbers(), "TF_VERSION_SUFFIX": f'"{suffix}"'}
-        return macros if self.has(_RELEASE_VERSION) else {}
+        return {**self.version_numbers(), "TF_VERSION_SUFFIX": f'"{suffix}"'}
 
     def extra_folders(self) -> tuple[Path, ...]:
         """Return the wheel's further include folders, which `tf.sysconfig` does not name."""
@@ -51,15 +54,17 @@ class Headers(msgspec.Struct, frozen=True):
 
     def replacement(self, header: str) -> str | None:
         """Return the header to use instead of one that the release lacks, if there is one."""
-        found = next(filter(self.has, api_changes.header_replacements(header)), None)
-        return found if found and not self.has(header) else None
+        if self.has(header):
+            return None
+        return next(filter(self.has, api_changes.header_replacements(header)), None)
 
     def forwarding_headers(self) -> dict[str, str]:
         """Return the name and text of a header for each name that has moved."""
         targets: dict[str, str] = {}
         for old, new in api_changes.headers().moved:
             for rest in self._matches(new):
-                if not self.has(name := old.rstrip("*") + rest):
+                name = old.rstrip("*") + rest
+                if not self.has(name):
                     targets.setdefault(name, new.rstrip("*") + rest)
         return {name: f"#include <{target}>\n" for name, target in targets.items()}
 
@@ -72,9 +77,11 @@ class Headers(msgspec.Struct, frozen=True):
 
         def write(folder: Path) -> None:
             files = {**self.cuda_headers(), **self._version_headers()}
-            for name, text in (files | self.forwarding_headers() if forward else files).items():
+            if forward:
+                files |= self.forwarding_headers()
+            for name, text in files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / name).write_text(text, encoding="utf-8")
+                (folder / name).write_bytes(sources.encode(text))
 
         key = cache.key(FORMAT, self, api_changes.headers(), forward)
         generated = cache.obtain(KIND, f"tf{self.version}-{key}", write)
@@ -82,9 +89,12 @@ class Headers(msgspec.Struct, frozen=True):
 
     def _version_headers(self) -> dict[str, str]:
         """Return headers that wrap the release's own, so that version.h has all that it had."""
-        if not (macros := self.missing_macros()):
+        macros = self.missing_macros()
+        if not macros:
             return {}
-        defined = "".join(f"#ifndef {n}\n#define {n} {v}\n#endif\n" for n, v in macros.items())
+        defined = ""
+        for name, value in macros.items():
+            defined += f"#ifndef {name}\n#define {name} {value}\n#endif\n"
         return {
             _RELEASE_VERSION: f"{defined}#include_next <{_RELEASE_VERSION}>\n",
             VERSION_HEADER: f"#include_next <{VERSION_HEADER}>\n#include <{_RELEASE_VERSION}>\n",
@@ -92,20 +102,30 @@ class Headers(msgspec.Struct, frozen=True):
 
     def cuda_headers(self) -> dict[str, str]:
         """Return the toolkit's headers under Bazel's names, and those that nvcc needs repaired."""
-        names = {f"third_party/gpus/cuda/include/{one}": one for one in api_changes.headers().cuda}
-        found = {name: f"#include <{one}>\n" for name, one in names.items() if not self.has(name)}
+        found = {}
+        for header in api_changes.headers().cuda:
+            bazel_name = f"third_party/gpus/cuda/include/{header}"
+            if not self.has(bazel_name):
+                found[bazel_name] = f"#include <{header}>\n"
         for repair in api_changes.headers().for_nvcc:
-            for file in (self.includes[0] / name for name in repair.headers):
-                text = file.read_text(encoding="utf-8") if file.is_file() else ""
-                if (new := re.sub(repair.old, repair.new, text)) != text:
-                    name = file.relative_to(self.includes[0]).as_posix()
-                    found[name] = f"#ifdef __NVCC__\n{new}\n#else\n{text}\n#endif\n"
+            found.update(self._repaired_for_nvcc(repair))
         return found
+
+    def _repaired_for_nvcc(self, repair: api_changes.HeaderRepair) -> Iterator[tuple[str, str]]:
+        for name in repair.headers:
+            file = self.includes[0] / name
+            if not file.is_file():
+                continue
+            text = sources.unix_line_ends(sources.read(file))
+            repaired = re.sub(repair.old, repair.new, text)
+            if repaired != text:
+                yield name, f"#ifdef __NVCC__\n{repaired}\n#else\n{text}\n#endif\n"
 
     def _matches(self, pattern: str) -> Iterator[str]:
         """Yield what the stars of a pattern stand for, in each header that it matches."""
         if not pattern.endswith("*"):
-            yield from [""] * self.has(pattern)
+            if self.has(pattern):
+                yield ""
             return
         for include in self.includes:
             top = include / pattern.rstrip("*")

@@ -4,23 +4,25 @@ import difflib
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 
 from tfsmith import disk
+from tfsmith.cxx import sources
 from tfsmith.installs import Installation
-from tfsmith.ops.build.source_tree import SourceTree
-from tfsmith.ops.porting import rewriting
+from tfsmith.ops.build.source_tree import Include, SourceFile, SourceTree
+from tfsmith.ops.porting import editing
+from tfsmith.ops.porting.editing import Edit
 from tfsmith.ops.porting.headers import Headers
-from tfsmith.ops.porting.patterns import Edit
 from tfsmith.ops.porting.porter import FilePort, Porter
 from tfsmith.ops.porting.rewriting import Blocker
 from tfsmith.ops.project import Project
 from tfsmith.problems import TfsmithError
 
 _LINE_BREAK = re.compile(r"\r\n?|\n")
+_PATCH_LINE = re.compile(rb"[^\n]*\n|[^\n]+")
 
 
 class FileChange(msgspec.Struct, frozen=True):
@@ -33,16 +35,24 @@ class FileChange(msgspec.Struct, frozen=True):
 
     def diff(self, folder: Path) -> bytes:
         """Return the change as a patch, for `git apply` or `patch -p1` in a folder."""
-        inside = self.file.is_relative_to(folder)
-        name = os.fsencode(
-            Path(os.path.relpath(self.file, folder)).as_posix() if inside else self.file
-        )
-        # A tab ends a name that has spaces in it.
-        names = [side + name.lstrip(b"/") + b"\t" * (b" " in name) for side in (b"a/", b"b/")]
-        old, new = (re.findall(rb"[^\n]*\n|[^\n]+", text) for text in (self.old, self.new))
-        lines = difflib.diff_bytes(difflib.unified_diff, old, new, names[0], names[1])
-        unended = b"\n\\ No newline at end of file\n"
-        return b"".join(line if line.endswith(b"\n") else line + unended for line in lines)
+        name = self._name_in_patch(folder)
+        old = _PATCH_LINE.findall(self.old)
+        new = _PATCH_LINE.findall(self.new)
+        lines = []
+        for line in difflib.diff_bytes(difflib.unified_diff, old, new, b"a/" + name, b"b/" + name):
+            lines.append(line)
+            if not line.endswith(b"\n"):
+                lines.append(b"\n\\ No newline at end of file\n")
+        return b"".join(lines)
+
+    def _name_in_patch(self, folder: Path) -> bytes:
+        path = str(self.file)
+        if self.file.is_relative_to(folder):
+            path = Path(os.path.relpath(self.file, folder)).as_posix()
+        name = os.fsencode(path).lstrip(b"/")
+        if b" " in name:  # a tab ends a name that has spaces in it
+            name += b"\t"
+        return name
 
 
 def plan(
@@ -53,17 +63,18 @@ def plan(
     for project in projects:
         porter = Porter(SourceTree(project, project.flags), Headers.of(installation))
         for source in project.sources:
-            ports |= {os.path.realpath(port.file.path): port for port in porter.port(source)}
-    changes = [
-        FileChange(port.file.path, _bytes(port.file.text), _bytes(_text(port)), tuple(port.names))
-        for port in ports.values()
-        if port.names
-    ]
-    return changes, sorted(blocker for port in ports.values() for blocker in port.blockers)
+            for port in porter.port(source):
+                ports[os.path.realpath(port.file.path)] = port
+    changes = [_change(port) for port in ports.values() if port.names]
+    blockers = [blocker for port in ports.values() for blocker in port.blockers]
+    return changes, sorted(blockers)
 
 
 def apply(changes: Sequence[FileChange]) -> None:
-    """Write the changes. Raises TfsmithError, and writes nothing, if a file cannot take its own."""
+    """Write the changes.
+
+    Raises TfsmithError, and writes nothing, if any of the files is read-only or has changed.
+    """
     for change in changes:
         real = change.file.resolve()
         if not (os.access(real, os.W_OK) and os.access(real.parent, os.W_OK)):
@@ -77,18 +88,30 @@ def apply(changes: Sequence[FileChange]) -> None:
             shutil.copymode(change.file, draft)
 
 
-def _text(port: FilePort) -> str:
+def _change(port: FilePort) -> FileChange:
     text = port.file.text
-    edits = [Edit(include.start + 1, include.end - 1, new) for include, new in port.moved]
-    ending = "\r\n" if "\r\n" in text else "\n"
-    line_ends = {include: line.end for line, include in port.file.includes.items()}
+    renames = [Edit(include.start + 1, include.end - 1, new) for include, new in port.moved]
+    ported = editing.applied(text, [*renames, *_added_includes(port), *port.edits])
+    return FileChange(
+        port.file.path, sources.encode(text), sources.encode(ported), tuple(port.names)
+    )
+
+
+def _added_includes(port: FilePort) -> Iterator[Edit]:
+    ending = "\r\n" if "\r\n" in port.file.text else "\n"
     for after, header in port.added:
+        at = _next_line(port.file, after)
+        yield Edit(at, at, f'#include "{header}"{ending}')
+
+
+def _next_line(file: SourceFile, after: Include | None) -> int:
+    """Return the offset of the line after an include, or else that of the file's first line."""
+    for line, include in file.includes.items():
+        if include != after:
+            continue
         # The end of the directive is past any comment, and a comment can hide the line's CR.
-        line_break = after and _LINE_BREAK.search(text, line_ends[after])
-        at = line_break.end() if line_break else int(text.startswith("\ufeff"))
-        edits.append(Edit(at, at, f'#include "{header}"{ending}'))
-    return rewriting.applied(text, [*edits, *port.edits])
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
+        if line_break := _LINE_BREAK.search(file.text, line.end):
+            return line_break.end()
+    if file.text.startswith(sources.BOM):
+        return len(sources.BOM)
+    return 0

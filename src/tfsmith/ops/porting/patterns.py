@@ -1,14 +1,12 @@
-"""Matches the patterns of api_changes.toml against tokens, and turns a match into edits."""
+"""Matches the patterns of api_changes.toml against tokens."""
 
 import re
-from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
+from collections.abc import Sequence
 from functools import cache
-from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 from tfsmith.cxx import lexer
-from tfsmith.cxx.lexer import Token
+from tfsmith.cxx.lexer import word_at
 from tfsmith.releases import api_changes
 
 OBJECT = "$object"
@@ -18,42 +16,62 @@ KEYWORDS = frozenset(
 ) | {"co_return", "and", "or", "not", "define"}
 MAX_SPAN = 2000
 """The most tokens that one argument or one object can have."""
-_PART = re.compile(r"\w*\$\w+|\w+|::|->|\S")
+PART = re.compile(r"\w*\$\w+|\w+|::|->|\S")
+"""One part of a pattern: a token, or a placeholder such as `$object`."""
 _OPENERS = {")": "(", "]": "[", "}": "{", ">": "<"}
+_NEVER_IN_TEMPLATE = (";", "{", "}", "&&", "||")
 
 Span = tuple[int, int]
-
-
-class Edit(NamedTuple):
-    """Replaces the text from `start` to `end`. It never adds or removes a line."""
-
-    start: int
-    end: int
-    text: str
+"""The index of a first token, and the index after the last."""
 
 
 class Pattern(NamedTuple):
-    """A pattern's parts. A match is looked for at each token that is one of `anchors`."""
+    """A pattern's parts. The part at the index `anchor` can be any of the names in `anchors`."""
 
     parts: tuple[str, ...]
     anchor: int
     anchors: frozenset[str]
 
 
+class Match(NamedTuple):
+    """One place where a pattern matches, with the tokens of each of its parts."""
+
+    pattern: Pattern
+    spans: list[Span]
+
+    @property
+    def first(self) -> int:
+        """The index of the first token."""
+        return self.spans[0][0]
+
+    @property
+    def anchor(self) -> int:
+        """The index of the token that matched the pattern's anchor."""
+        return self.spans[self.pattern.anchor][0]
+
+    @property
+    def by_part(self) -> dict[str, Span]:
+        """The tokens of each part, by the part's text."""
+        return dict(zip(self.pattern.parts, self.spans, strict=True))
+
+
 @cache
 def compiled(text: str) -> Pattern:
     """Return a pattern. Its anchor is the first part that can only be a name of TensorFlow's."""
-    parts = tuple(_PART.findall(text))
-    after = parts.index(OBJECT) if OBJECT in parts else 0
-    for index, part in list(enumerate(parts))[after:]:
-        choices = _choices(part)
-        if choices and all(len(one) == 1 and one[0].isidentifier() for one in choices):
-            return Pattern(parts, index, frozenset(one[0] for one in choices))
+    parts = tuple(PART.findall(text))
+    first = 0
+    if OBJECT in parts:
+        first = parts.index(OBJECT)
+    for index in range(first, len(parts)):
+        choices = _choices(parts[index])
+        only_names = all(len(choice) == 1 and choice[0].isidentifier() for choice in choices)
+        if choices and only_names:
+            return Pattern(parts, index, frozenset(choice[0] for choice in choices))
     raise ValueError(f"the pattern `{text}` has no name in it")
 
 
-def match(pattern: Pattern, words: Sequence[str], at: int) -> list[Span] | None:
-    """Return the tokens of each part, if the pattern matches with its anchor at `at`."""
+def match(pattern: Pattern, words: Sequence[str], at: int) -> Match | None:
+    """Return the match that has the pattern's anchor at the token `at`, if there is one."""
     spans = []
     end = at
     for part in reversed(pattern.parts[: pattern.anchor]):
@@ -69,119 +87,118 @@ def match(pattern: Pattern, words: Sequence[str], at: int) -> list[Span] | None:
             return None
         spans.append((at, stop))
         at = stop
-    return spans
-
-
-def edits(
-    pattern: Pattern, new: str, spans: Sequence[Span], tokens: Sequence[Token], text: str
-) -> Iterator[Edit]:
-    """Yield the smallest edits that turn a match into `new`. Comments and line breaks stay."""
-    found = list(_PART.finditer(new))
-    by_part = dict(zip(pattern.parts, spans, strict=True))
-
-    def copy(name: re.Match[str]) -> str:
-        inner = tokens[slice(*by_part[name[0]])]
-        gaps = [" " * (left.end < right.start) for left, right in pairwise(inner)]
-        return "".join(
-            gap + text[t.start : t.end] for gap, t in zip(["", *gaps], inner, strict=True)
-        )
-
-    matcher = SequenceMatcher(None, pattern.parts, [part[0] for part in found], autojunk=False)
-    for kind, low, high, first, last in matcher.get_opcodes():
-        if kind == "equal":
-            continue
-        added = new[found[first].start() : found[last - 1].end()] if last > first else ""
-        added = re.sub(r"\$\w+", copy, added)
-        if high > low:
-            old = tokens[spans[low][0] : spans[high - 1][1]]
-            glued = last < len(found) and _spaced(new, found, last) and text[old[-1].end].strip()
-            yield from replacing(old, added + " " * bool(added and glued), text)
-        elif low < len(spans) and (low == 0 or _spaced(new, found, last)):
-            at = tokens[spans[low][0]].start
-            before = " " * (low > 0 and _spaced(new, found, first) and not text[at - 1].isspace())
-            yield Edit(at, at, before + added + " " * _spaced(new, found, last))
-        else:
-            at = tokens[spans[low - 1][1] - 1].end
-            yield Edit(at, at, " " * _spaced(new, found, first) + added)
-
-
-def replacing(tokens: Sequence[Token], new: str, text: str) -> Iterator[Edit]:
-    """Yield edits that put `new` in the place of some tokens, and keep what is not a space."""
-    for token, following in zip_longest(tokens, tokens[1:]):
-        plain = following and not text[token.end : following.start].strip(" \t")
-        lines = re.findall(r"\r?\n", text[token.start : token.end])
-        yield Edit(
-            token.start, following.start if following and plain else token.end, new + "".join(lines)
-        )
-        new = ""
+    return Match(pattern, spans)
 
 
 def opener(words: Sequence[str], close: int) -> int | None:
-    """Return where the bracket opens that is closed at `close`."""
-    depth, closer = 0, words[close]
+    """Return the index of the bracket that the one at `close` closes."""
+    closer = words[close]
+    depth = 0
     for index in range(close, max(close - MAX_SPAN, -1), -1):
-        depth += (words[index] == closer) - (words[index] == _OPENERS[closer])
+        word = words[index]
+        if word == closer:
+            depth += 1
+        elif word == _OPENERS[closer]:
+            depth -= 1
         if not depth:
             return index
-        if closer == ">" and words[index] in (";", "{", "}", "&&", "||"):
+        if closer == ">" and word in _NEVER_IN_TEMPLATE:
             break
     return None
 
 
-def _spaced(new: str, found: Sequence[re.Match[str]], index: int) -> bool:
-    """Return whether the new pattern has a space before one of its parts."""
-    return 0 < index < len(found) and new[found[index].start() - 1] == " "
-
-
 @cache
 def _choices(part: str) -> list[list[str]]:
-    texts = api_changes.words().get(part[1:], []) if part.startswith("$") else [part]
+    """Return each run of tokens that a part can stand for. An open placeholder has none."""
+    texts = [part]
+    if part.startswith("$"):
+        texts = api_changes.words().get(part[1:], [])
     return [[token.text for token in lexer.tokens(text)] for text in texts]
 
 
 def _end_of(part: str, words: Sequence[str], start: int) -> int | None:
     if choices := _choices(part):
-        ends = (start + len(one) for one in choices if words[start : start + len(one)] == one)
-        return next(ends, None)
-    if part in IDENTIFIERS:
-        return start + 1 if start < len(words) and words[start].isidentifier() else None
+        for choice in choices:
+            end = start + len(choice)
+            if words[start:end] == choice:
+                return end
+        return None
+    if part not in IDENTIFIERS:
+        return _argument_end(words, start)
+    if word_at(words, start).isidentifier():
+        return start + 1
+    return None
+
+
+def _argument_end(words: Sequence[str], start: int) -> int | None:
     depth = 0
     for index in range(start, min(len(words), start + MAX_SPAN)):
         word = words[index]
         if not depth and word in (",", ")", "]", "}", ";"):
-            return index if index > start else None
-        depth += (word in ("(", "[", "{")) - (word in (")", "]", "}"))
+            if index == start:
+                return None
+            return index
+        if word in ("(", "[", "{"):
+            depth += 1
+        elif word in (")", "]", "}"):
+            depth -= 1
     return None
 
 
 def _start_of(part: str, words: Sequence[str], end: int) -> int | None:
     if choices := _choices(part):
-        return next((end - len(one) for one in choices if words[end - len(one) : end] == one), None)
-    if part in IDENTIFIERS:
-        return end - 1 if end and words[end - 1].isidentifier() else None
-    return _object_start(words, end)
+        for choice in choices:
+            start = end - len(choice)
+            if words[start:end] == choice:
+                return start
+        return None
+    if part not in IDENTIFIERS:
+        return _object_start(words, end)
+    if word_at(words, end - 1).isidentifier():
+        return end - 1
+    return None
 
 
 def _object_start(words: Sequence[str], end: int) -> int | None:
     """Return where an expression such as `a::b<c>(d)[e].f` starts, given where it ends."""
     start = end
     while start > max(0, end - MAX_SPAN):
-        word = words[start - 1]
-        called = start < end and words[start] == "("
-        if word in (")", "]") or (word == ">" and (called or words[start] == "::")):
-            before = opener(words, start - 1)
-            if before is None:
+        if _follows_brackets(words, start, end):
+            opening = opener(words, start - 1)
+            if opening is None:
                 return None
-            # The parentheses of `if (a) (b).c` are a statement's, and not a call's.
-            if start < end and before and words[before - 1] in ("if", "while", "for", "switch"):
+            # The first parentheses of `if (a) (b).c` belong to the statement, and are no call.
+            of_statement = word_at(words, opening - 1) in ("if", "while", "for", "switch")
+            if of_statement and start < end:
                 break
-            start = before
-        elif word.isidentifier() and word not in KEYWORDS:
-            start -= 1
-            start -= start > 0 and words[start - 1] == "template"
-            if not start or words[start - 1] not in (".", "->", "::"):
+            start = opening
+        elif _is_name(words[start - 1]):
+            start = _name_start(words, start - 1)
+            if word_at(words, start - 1) not in (".", "->", "::"):
                 break
             start -= 1
         else:
             break
-    return start if start < end and words[start] not in (".", "->", "[", "<") else None
+    if start == end or words[start] in (".", "->", "[", "<"):
+        return None
+    return start
+
+
+def _follows_brackets(words: Sequence[str], start: int, end: int) -> bool:
+    previous = words[start - 1]
+    if previous != ">":
+        return previous in (")", "]")
+    # A `>` ends template arguments only before a call or a `::`. Elsewhere it is a comparison.
+    called = start < end and words[start] == "("
+    return called or words[start] == "::"
+
+
+def _is_name(word: str) -> bool:
+    return word.isidentifier() and word not in KEYWORDS
+
+
+def _name_start(words: Sequence[str], index: int) -> int:
+    """Return where a name starts, counting the keyword in `a.template b<c>()`."""
+    if word_at(words, index - 1) == "template":
+        return index - 1
+    return index

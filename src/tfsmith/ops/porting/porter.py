@@ -8,9 +8,10 @@ import msgspec
 from tfsmith.cxx import conditions
 from tfsmith.ops.build.source_tree import Include, SourceFile, SourceTree
 from tfsmith.ops.porting import rewriting
+from tfsmith.ops.porting.editing import Edit
 from tfsmith.ops.porting.headers import VERSION_HEADER, Headers
-from tfsmith.ops.porting.patterns import Edit
-from tfsmith.ops.porting.rewriting import Blocker, Regions, Rewrite
+from tfsmith.ops.porting.regions import Regions
+from tfsmith.ops.porting.rewriting import Blocker, Rewrite
 from tfsmith.ops.porting.scopes import Code, Scope
 from tfsmith.releases import api_changes
 
@@ -42,14 +43,17 @@ class FilePort(msgspec.Struct, frozen=True):
     def names(self) -> list[str]:
         """The old forms that are replaced, as users are told of them."""
         names = [rewrite.change.name for rewrite in self.rewrites]
-        return list(dict.fromkeys([*names, *[MOVED_HEADERS] * bool(self.moved)]))
+        if self.moved:
+            names.append(MOVED_HEADERS)
+        return list(dict.fromkeys(names))
 
 
 class Porter:
     """Ports the files of one library. A header that several sources include is ported once."""
 
     def __init__(self, tree: SourceTree, headers: Headers) -> None:
-        self.tree, self.headers = tree, headers
+        self.tree = tree
+        self.headers = headers
         self.changes = [one for one in api_changes.every() if one.applies_to(headers.version)]
         self._codes: dict[Path, Code] = {}
         self._ports: dict[Path, FilePort] = {}
@@ -61,7 +65,7 @@ class Porter:
         The list is empty for a source that includes none of TensorFlow's headers.
         """
         files = self.tree.reached(source)
-        included = {one.name for file in files for one in file.includes.values() if not one.own}
+        included = set(_outside_headers(files))
         if not any(name.startswith(TENSORFLOW) for name in included):
             return []
         scope = Scope([self._codes.setdefault(file.path, Code(file)) for file in files])
@@ -76,31 +80,31 @@ class Porter:
         macros = self.tree.command_macros()
         if has_version or self.headers.missing_macros():
             macros |= self.headers.version_numbers()
-        lines = (
-            one for file in files for one in file.directives if one.name in ("define", "undef")
-        )
-        redefined = {line.macro for line in lines}
-        return {name: value for name, value in macros.items() if name not in redefined}
+        for file in files:
+            for line in file.directives:
+                if line.name in ("define", "undef"):
+                    macros.pop(line.macro, None)
+        return macros
 
     def _port_file(self, code: Code, scope: Scope, macros: conditions.Macros) -> FilePort:
-        file, regions = code.file, Regions(code.file, macros)
+        file = code.file
+        regions = Regions(file, macros)
         rewrites, blockers = rewriting.rewrite(code, scope, regions, self.changes)
-        moved, missing = [], []
+        moved = []
+        missing = []
         for include in self._absent(file, regions):
             if new := self.headers.replacement(include.name):
                 moved.append((include, new))
             else:
                 missing.append(include)
-                line, certain = file.line(include.start), bool(regions.active(include.start))
-                blockers.append(Blocker(file.path, line, include.name, NO_SUCCESSOR, certain))
-        present = {include.name for include in file.includes.values()} | {new for _, new in moved}
-        wanted = [one for one in rewrites if one.change.include not in ("", *present)]
-        added = [(_last_include(file, one.at), one.change.include) for one in wanted]
-        # A rule that only adds a header has nothing to do where the file has that header.
-        rewrites = [one for one in rewrites if one.edits or one in wanted]
-        return FilePort(file, rewrites, blockers, moved, missing, list(dict.fromkeys(added)))
+                blockers.append(_missing_header(file, include, regions))
+        present = {include.name for include in file.includes.values()}
+        present.update(new for _, new in moved)
+        rewrites, added = _with_headers(file, rewrites, present)
+        return FilePort(file, rewrites, blockers, moved, missing, added)
 
     def _absent(self, file: SourceFile, regions: Regions) -> Iterator[Include]:
+        """Yield the includes that may be compiled, and name a header that the release lacks."""
         for include in file.includes.values():
             name = include.name
             if include.own or not name.startswith(TENSORFLOW):
@@ -111,15 +115,44 @@ class Porter:
                 yield include
 
 
+def _outside_headers(files: Sequence[SourceFile]) -> Iterator[str]:
+    for file in files:
+        for include in file.includes.values():
+            if not include.own:
+                yield include.name
+
+
+def _missing_header(file: SourceFile, include: Include, regions: Regions) -> Blocker:
+    certain = bool(regions.active(include.start))
+    return Blocker(file.path, file.line(include.start), include.name, NO_SUCCESSOR, certain)
+
+
+def _with_headers(
+    file: SourceFile, rewrites: Sequence[Rewrite], present: set[str]
+) -> tuple[list[Rewrite], list[tuple[Include | None, str]]]:
+    """Return the rewrites that change something, and the headers that they need added."""
+    kept = []
+    added = []
+    for rewrite in rewrites:
+        header = rewrite.change.include
+        lacks_header = header and header not in present
+        if lacks_header:
+            added.append((_last_include(file, rewrite.at), header))
+        # A rule that only adds a header has nothing to do where the file has that header.
+        if rewrite.edits or lacks_header:
+            kept.append(rewrite)
+    return kept, list(dict.fromkeys(added))
+
+
 def _last_include(file: SourceFile, offset: int) -> Include | None:
     """Return the last include before an offset that is compiled whenever the offset is."""
-    latest: list[Include | None] = [None]
+    latest: list[Include | None] = [None]  # for the file, and for each open branch
     for line in file.directives:
         if line.start > offset:
             break
-        if line.name in ("elif", "else", "endif") and len(latest) > 1:
+        if line.name in conditions.CLOSES_BRANCH and len(latest) > 1:
             latest.pop()
-        if line.name in ("if", "ifdef", "ifndef", "elif", "else"):
+        if line.name in conditions.OPENS_BRANCH:
             latest.append(latest[-1])
         elif line in file.includes and not file.in_braces(line.start):
             latest[-1] = file.includes[line]

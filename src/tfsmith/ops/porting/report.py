@@ -1,4 +1,4 @@
-"""Words the lines that could not be ported, all in one diagnosis."""
+"""Reports the lines that could not be ported, all in one diagnosis."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -18,25 +18,31 @@ def blockers(
 ) -> list[Blocker]:
     """Return the lines of failed sources that use a removed API, given the compiler's output."""
     errors = messages.own_errors(output, is_own)
-    found = {
-        f"{one.file}:{one.line}": one
-        for port in ports
-        for one in port.blockers
-        if one.certain or f"{one.file}:{one.line}" in errors
-    }
-    changes = [one for one in api_changes.every() if one.errors and one.applies_to(version)]
-    for place, error in errors.items():
-        if change := next((one for one in changes if re.search(one.errors, error.text)), None):
-            file, _, line = place.rpartition(":")
-            found.setdefault(
-                place, Blocker(Path(file), int(line), change.name, change.instead, True)
-            )
+    found = _recognised(errors, version)
+    for port in ports:
+        for blocker in port.blockers:
+            if blocker.certain or blocker.place in errors:
+                found[blocker.place] = blocker
     return sorted(found.values())
 
 
 def not_ported(lines: Sequence[Blocker], version: str) -> Diagnosis:
     """Return the diagnosis that lists each of those lines with its API and the replacement."""
     evidence = [str(line) for line in lines[:MAX_LINES]]
-    evidence += [f"and {len(lines) - MAX_LINES} more lines"] * (len(lines) > MAX_LINES)
+    if len(lines) > MAX_LINES:
+        evidence.append(f"and {len(lines) - MAX_LINES} more lines")
     count = "1 line uses" if len(lines) == 1 else f"{len(lines)} lines use"
     return diagnose("op-not-ported", evidence, count=count, release=version)
+
+
+def _recognised(errors: dict[str, messages.Message], version: str) -> dict[str, Blocker]:
+    """Return a blocker for each error whose text shows a known change of the API."""
+    changes = [one for one in api_changes.every() if one.errors and one.applies_to(version)]
+    found = {}
+    for place, error in errors.items():
+        file, _, line = place.rpartition(":")
+        for change in changes:
+            if re.search(change.errors, error.text):
+                found[place] = Blocker(Path(file), int(line), change.name, change.instead, True)
+                break
+    return found

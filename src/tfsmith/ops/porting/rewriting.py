@@ -1,19 +1,20 @@
 """Applies the rules to one file: what to edit, and which lines need a person."""
 
-from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 
-from tfsmith.cxx import conditions
-from tfsmith.ops.build.source_tree import SourceFile
-from tfsmith.ops.porting import patterns
-from tfsmith.ops.porting.patterns import Edit, Pattern, Span
+from tfsmith.ops.porting import editing, patterns
+from tfsmith.ops.porting.editing import Edit
+from tfsmith.ops.porting.patterns import Match
+from tfsmith.ops.porting.regions import Regions
 from tfsmith.ops.porting.scopes import UNKNOWN, Code, Scope
 from tfsmith.releases.api_changes import ApiChange
 
 _VIEWS = ("StringPiece", "string_view", "std::string_view")
+# A new form that starts like this names its own namespace, or is a method of an argument.
+_NEEDS_NO_QUALIFIER = ("::", "std::", "(")
 
 
 class Rewrite(msgspec.Struct, frozen=True):
@@ -36,101 +37,102 @@ class Blocker(msgspec.Struct, frozen=True, order=True):
     instead: str
     certain: bool
 
+    @property
+    def place(self) -> str:
+        """The file and line, as a compiler writes them."""
+        return f"{self.file}:{self.line}"
+
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}: {self.api}. Instead, use {self.instead}."
-
-
-class Regions:
-    """Says for each offset of a file whether it is compiled, as far as the known macros decide."""
-
-    def __init__(self, file: SourceFile, macros: conditions.Macros) -> None:
-        branches = conditions.Branches()
-        self._starts: list[int] = [0]
-        self._states: list[bool | None] = [True]
-        self._code = [True]
-        macros = {**macros, file.guard: None} if file.guard else macros
-        for line in file.directives:
-            branches.follow(line.name, line.body, macros)
-            # Of a directive, only the replacement text of a #define is code.
-            code_start = line.at + len(line.macro) if line.name == "define" else line.end
-            for start, code in ((line.start, False), (code_start, True)):
-                self._starts.append(start)
-                self._states.append(branches.active)
-                self._code.append(code)
-
-    def active(self, offset: int) -> bool | None:
-        """Return whether the text at an offset is compiled, or None if that is not known."""
-        return self._states[bisect_right(self._starts, offset) - 1]
-
-    def is_code(self, offset: int) -> bool:
-        """Return whether the text at an offset may be compiled, and is not a directive's own."""
-        return (
-            self.active(offset) is not False and self._code[bisect_right(self._starts, offset) - 1]
-        )
+        return f"{self.place}: {self.api}. Instead, use {self.instead}."
 
 
 def rewrite(
     code: Code, scope: Scope, regions: Regions, changes: Sequence[ApiChange]
 ) -> tuple[list[Rewrite], list[Blocker]]:
     """Return the old forms that can be replaced in a file, and those that cannot."""
-    rewrites, blockers, done = [], [], set[int]()
-    file = code.file
-
-    def matches(change: ApiChange, text: str) -> Iterable[tuple[Pattern, list[Span], int]]:
-        pattern = patterns.compiled(text)
-        if not all(part in code.names for part in pattern.parts if part.isidentifier()):
-            return
-        for index in sorted(at for name in pattern.anchors for at in code.places(name)):
-            if index not in done and regions.is_code(code.tokens[index].start):
-                spans = patterns.match(pattern, code.words, index)
-                start = _start(change, pattern, spans, code, scope) if spans else None
-                if spans and start is not None:
-                    done.add(index)
-                    yield pattern, spans, start
-
+    finder = _Finder(code, scope, regions)
+    rewrites = []
+    blockers = []
     for change in changes:
         for old, new in change.rewrite:
-            for pattern, spans, start in matches(change, old):
-                edits = list(patterns.edits(pattern, new, spans, code.tokens, file.text))
-                # The new form names its own namespace, or is a method of an argument.
-                if new.startswith(("::", "std::", "(")):
-                    edits += patterns.replacing(code.tokens[start : spans[0][0]], "", file.text)
-                at = code.tokens[spans[pattern.anchor][0]].start
-                rewrites.append(Rewrite(change, at, tuple(edits)))
+            for match, start in finder.uses(change, old):
+                rewrites.append(_rewrite(change, match, start, new, code))
         for old in change.blocks:
-            for pattern, spans, _ in matches(change, old):
-                at = code.tokens[spans[pattern.anchor][0]].start
-                line, certain = file.line(at), bool(regions.active(at))
-                blockers.append(Blocker(file.path, line, change.name, change.instead, certain))
+            for match, _ in finder.uses(change, old):
+                blockers.append(_blocker(change, match, code, regions))
     return rewrites, blockers
 
 
-def applied(text: str, edits: Iterable[Edit]) -> str:
-    """Return a text with edits made. An edit inside text that another one removes is dropped."""
-    pieces, done = [], 0
-    for edit in sorted(edits, key=lambda edit: edit[:2]):
-        if edit.start >= done:
-            pieces += [text[done : edit.start], edit.text]
-            done = edit.end
-    return "".join([*pieces, text[done:]])
+def _rewrite(change: ApiChange, match: Match, start: int, new: str, code: Code) -> Rewrite:
+    text = code.file.text
+    edits = list(editing.to_new_form(match, new, code.tokens, text))
+    if new.startswith(_NEEDS_NO_QUALIFIER):
+        qualifier = code.tokens[start : match.first]
+        edits += editing.replacing(qualifier, "", text)
+    return Rewrite(change, code.tokens[match.anchor].start, tuple(edits))
 
 
-def _start(
-    change: ApiChange, pattern: Pattern, spans: list[Span], code: Code, scope: Scope
-) -> int | None:
-    """If a match is a use of TensorFlow's API, return its first token, with any `tensorflow::`."""
-    by_part = dict(zip(pattern.parts, spans, strict=True))
-    first, anchor = spans[0][0], spans[pattern.anchor][0]
-    if change.within:
-        return first if set(change.within) & set(code.bases(first)) else None
-    if not pattern.anchor:
-        return scope.qualifier(code, first)
-    if "$view" in by_part and scope.type_of(code, by_part["$view"]) not in _VIEWS:
+def _blocker(change: ApiChange, match: Match, code: Code, regions: Regions) -> Blocker:
+    at = code.tokens[match.anchor].start
+    certain = bool(regions.active(at))
+    return Blocker(code.file.path, code.file.line(at), change.name, change.instead, certain)
+
+
+class _Finder:
+    """Finds the uses of TensorFlow's old forms in one file. The first rule to match a name wins."""
+
+    def __init__(self, code: Code, scope: Scope, regions: Regions) -> None:
+        self._code = code
+        self._scope = scope
+        self._regions = regions
+        self._taken: set[int] = set()
+
+    def uses(self, change: ApiChange, old: str) -> Iterator[tuple[Match, int]]:
+        """Yield each use of a form, and the index of its first token, with any `tensorflow::`."""
+        pattern = patterns.compiled(old)
+        for index in self._candidates(pattern):
+            match = patterns.match(pattern, self._code.words, index)
+            if not match:
+                continue
+            start = self._start(change, match)
+            if start is not None:
+                self._taken.add(index)
+                yield match, start
+
+    def _candidates(self, pattern: patterns.Pattern) -> Iterator[int]:
+        code = self._code
+        needed = {part for part in pattern.parts if part.isidentifier()}
+        if not needed <= code.names:
+            return
+        places = [index for name in pattern.anchors for index in code.places(name)]
+        for index in sorted(places):
+            if index not in self._taken and self._regions.is_code(code.tokens[index].start):
+                yield index
+
+    def _start(self, change: ApiChange, match: Match) -> int | None:
+        """Return where a use starts, or None if the match is not about TensorFlow's API."""
+        if change.within:
+            is_tensorflows = not set(change.within).isdisjoint(self._code.bases(match.first))
+        elif match.pattern.anchor == 0:
+            return self._scope.qualifier(self._code, match.first)
+        else:
+            is_tensorflows = self._is_tensorflows_method(change, match)
+        if is_tensorflows:
+            return match.first
         return None
-    # A method. If the project has one of the same name, only the object's type can tell.
-    own = scope.declares(code.words[anchor])
-    if not change.types:
-        return None if own and "$STRING" not in by_part else first
-    found = scope.type_of(code, by_part[patterns.OBJECT])
-    unclear = own and (found == UNKNOWN or scope.declares(found))
-    return first if found in change.types and not unclear else None
+
+    def _is_tensorflows_method(self, change: ApiChange, match: Match) -> bool:
+        code = self._code
+        scope = self._scope
+        parts = match.by_part
+        if "$view" in parts and scope.type_of(code, parts["$view"]) not in _VIEWS:
+            return False
+        # If the project has a method of the same name, only the object's type can tell.
+        has_namesake = scope.declares(code.words[match.anchor])
+        if not change.types:
+            return not has_namesake or "$STRING" in parts
+        object_type = scope.type_of(code, parts[patterns.OBJECT])
+        if object_type not in change.types:
+            return False
+        may_be_projects_type = object_type == UNKNOWN or scope.declares(object_type)
+        return not (has_namesake and may_be_projects_type)

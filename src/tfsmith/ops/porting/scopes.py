@@ -1,10 +1,11 @@
 """Judges, from the text alone, whether a name is TensorFlow's and what type an object has."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from tfsmith.cxx import lexer
+from tfsmith.cxx.lexer import word_at
 from tfsmith.ops.build.source_tree import SourceFile
 from tfsmith.ops.porting import patterns
 
@@ -13,8 +14,11 @@ UNKNOWN = "?"
 _OPENS = re.compile(r"namespace\s+(?:::\s*)?(?:tensorflow|tsl)\b")
 _ALIAS = re.compile(r"namespace\s+(\w+)\s*=\s*(?:::\s*)?(?:tensorflow|tsl)\s*;")
 _NOT_TYPES = patterns.KEYWORDS | {"using", "typename", "namespace", "goto", "sizeof", "operator"}
-_DECLARING = ("class", "struct", "union", "enum", "define", "using", "namespace")
+_DECLARING = ("class", "struct", "union", "enum", "using", "namespace")
 _AFTER_NAME = (";", "=", ",", ")", "(", "{", ":", "[")
+_OMITTED_QUALIFIERS = (*NAMESPACES, "tf", "absl", "const")
+_KNOWN_CALLS = ("StringPiece", "tensor_data", "Status")
+_HIDES_TYPE = ("auto", "std::unique_ptr", "std::shared_ptr")
 
 
 class Code:
@@ -41,7 +45,9 @@ class Code:
 
     def places(self, name: str) -> list[int]:
         """Return the index of each token that is this name."""
-        return self._places.get(name, []) if name in self.names else []
+        if name not in self.names:  # this saves splitting most files into tokens
+            return []
+        return self._places.get(name, [])
 
     def declares(self, name: str) -> bool:
         """Return whether the file defines a type, a function or a macro of this name."""
@@ -49,29 +55,48 @@ class Code:
 
     def declared_type(self, index: int) -> str | None:
         """Return the type, if the name at `index` is being declared there."""
-        words, at = self.words, index - 1
-        following = words[index + 1 : index + 2]
-        if not following or not (following[0] in _AFTER_NAME or following[0].isupper()):
+        words = self.words
+        following = word_at(words, index + 1)
+        if following not in _AFTER_NAME and not following.isupper():
             return None
-        while at > 0 and words[at] in ("&", "*", "const"):
-            at -= 1
-        if at > 0 and words[at] == ">":
-            at = (patterns.opener(words, at) or 0) - 1
-        if at < 0 or not words[at].isidentifier() or words[at] in _NOT_TYPES:
+        at = self._type_name_before(index)
+        name = word_at(words, at)
+        if not name.isidentifier() or name in _NOT_TYPES:
             return None
-        scope = words[at - 2] if at > 1 and words[at - 1] == "::" else ""
-        foreign = scope.isidentifier() and scope not in (*NAMESPACES, "tf", "absl", "const")
-        return f"{scope}::{words[at]}" if foreign else words[at]
+        if word_at(words, at - 1) == "::":
+            qualifier = word_at(words, at - 2)
+            if qualifier.isidentifier() and qualifier not in _OMITTED_QUALIFIERS:
+                return f"{qualifier}::{name}"
+        return name
 
     def bases(self, index: int) -> list[str]:
         """Return the words before the brace that encloses a token, such as a class's bases."""
         depth = 0
         for at in range(index, -1, -1):
-            depth += (self.words[at] == "}") - (self.words[at] == "{")
+            if self.words[at] == "}":
+                depth += 1
+            elif self.words[at] == "{":
+                depth -= 1
             if depth < 0:
                 head = " ".join(self.words[max(0, at - 50) : at])
                 return re.split("[;{}]", head)[-1].split()
         return []
+
+    def before_brackets(self, close: int) -> int:
+        """Return the index of the token before the brackets that end at `close`, or -1."""
+        opening = patterns.opener(self.words, close)
+        if opening is None:
+            return -1
+        return opening - 1
+
+    def _type_name_before(self, index: int) -> int:
+        """Return the index of `a` in `a<b> const& name`, given that of `name`."""
+        at = index - 1
+        while at > 0 and self.words[at] in ("&", "*", "const"):
+            at -= 1
+        if at > 0 and self.words[at] == ">":
+            return self.before_brackets(at)
+        return at
 
     @cached_property
     def _places(self) -> dict[str, list[int]]:
@@ -82,16 +107,19 @@ class Code:
 
     def _declares_at(self, index: int) -> bool:
         words = self.words
-        before, after = words[index - 1] if index else "", words[index + 1 : index + 2]
+        before = word_at(words, index - 1)
+        after = word_at(words, index + 1)
+        if before == "define":
+            return True
         if before in _DECLARING:
-            # `class Status;` may only announce TensorFlow's own class.
-            return before == "define" or after not in ([";"], ["::"], ["*"], ["&"])
-        if after == [";"]:
+            # `class Status;` may be only a forward declaration of TensorFlow's own class.
+            return after not in (";", "::", "*", "&")
+        if after == ";":
             statement = " ".join(words[max(0, index - 30) : index]).rpartition(";")[2]
             return "typedef" in statement.split()
         # A macro such as GUARDED_BY(mu) follows a name too, without being declared.
-        function = after == ["("] and not words[index].isupper()
-        return function and self.declared_type(index) is not None
+        like_function = after == "(" and not words[index].isupper()
+        return like_function and self.declared_type(index) is not None
 
 
 class Scope:
@@ -108,46 +136,80 @@ class Scope:
         return self._declared[name]
 
     def qualifier(self, code: Code, index: int) -> int | None:
-        """If the name at `index` is TensorFlow's, return where its `tensorflow::` starts."""
-        words, name = code.words, code.words[index]
-        before = words[index - 1] if index else ""
-        if before in (".", "->", "##", "~") or words[index + 1 : index + 2] == ["##"]:
+        """Return where a name of TensorFlow's starts, with its namespace. Any other gives None."""
+        before = word_at(code.words, index - 1)
+        is_member = before in (".", "->", "~")
+        is_pasted = "##" in (before, word_at(code.words, index + 1))
+        if is_member or is_pasted:
             return None
         if before == "::":
-            if words[index - 2] not in (*NAMESPACES, *self._aliases):
-                return None
-            if index < 3 or words[index - 3] != "::":
-                return index - 2
-            outer = words[index - 4] if index > 3 else ""
-            nested = (
-                outer.isidentifier() and code.tokens[index - 4].end == code.tokens[index - 3].start
-            )
-            return None if nested else index - 3
-        if name.isupper():
-            return None if self.declares(name) else index
-        # Where the project has the same name, only a file that opens TensorFlow's can mean that.
-        files = self.files if not self.declares(name) else [] if code.declares(name) else [code]
-        using = re.compile(rf"using\s+(?:::\s*)?\w+\s*::\s*{name}\s*;")
-        texts = [one.file.masked for one in files if not one.names.isdisjoint(NAMESPACES)]
-        return index if any(_OPENS.search(text) or using.search(text) for text in texts) else None
+            return self._namespace_start(code, index - 2)
+        if self._bare_name_is_tensorflows(code, code.words[index]):
+            return index
+        return None
 
     def type_of(self, code: Code, span: patterns.Span) -> str:
         """Return the declared type of an object, or the name of the function that returns it."""
-        words, last = code.words, span[1] - 1
-        if words[last] == ")":
-            last = (patterns.opener(words, last) or 0) - 1
-            if last >= span[0] and words[last] in ("StringPiece", "tensor_data", "Status"):
-                return words[last]
-        if last < span[0] or not words[last].isidentifier():
+        first, end = span
+        last = end - 1
+        is_call = code.words[last] == ")"
+        if is_call:
+            last = code.before_brackets(last)
+        if last < first or not code.words[last].isidentifier():
             return UNKNOWN
-        # The nearest declaration before it, or else a member's, after it or in another file.
-        name = words[last]
-        earlier = [(code, index) for index in reversed(code.places(name)) if index < last]
-        others = [(one, index) for one in (code, *self.files) for index in one.places(name)]
-        types = (one.declared_type(index) for one, index in (*earlier, *others))
-        found = next(filter(None, types), "auto")
-        return UNKNOWN if found in ("auto", "std::unique_ptr", "std::shared_ptr") else found
+        if is_call and code.words[last] in _KNOWN_CALLS:
+            return code.words[last]
+        for file, index in self._possible_declarations(code, last):
+            found = file.declared_type(index)
+            if found in _HIDES_TYPE:
+                return UNKNOWN
+            if found:
+                return found
+        return UNKNOWN
+
+    def _possible_declarations(self, code: Code, use: int) -> Iterator[tuple[Code, int]]:
+        """Yield the places of a name, starting with the nearest one before its use."""
+        name = code.words[use]
+        for index in reversed(code.places(name)):
+            if index < use:
+                yield code, index
+        # A member can be declared after its use, or in another file.
+        for file in (code, *self.files):
+            for index in file.places(name):
+                yield file, index
+
+    def _namespace_start(self, code: Code, index: int) -> int | None:
+        """Return where `tensorflow` or `::tensorflow` starts, or None for any other namespace."""
+        words = code.words
+        namespace = word_at(words, index)
+        if namespace not in NAMESPACES and namespace not in self._aliases:
+            return None
+        colons = index - 1
+        if word_at(words, colons) != "::":
+            return index
+        # `outer::tensorflow` is another namespace, but `return ::tensorflow` is not.
+        follows_name = word_at(words, colons - 1).isidentifier()
+        if follows_name and code.tokens[colons - 1].end == code.tokens[colons].start:
+            return None
+        return colons
+
+    def _bare_name_is_tensorflows(self, code: Code, name: str) -> bool:
+        if name.isupper():  # a macro, which has no namespace
+            return not self.declares(name)
+        if not self.declares(name):
+            return any(_brings_in(file, name) for file in self.files)
+        # The project has the same name, so this very file must ask for TensorFlow's.
+        return not code.declares(name) and _brings_in(code, name)
 
     @cached_property
     def _aliases(self) -> set[str]:
         return {name for code in self.files for name in _ALIAS.findall(code.file.masked)}
+
+
+def _brings_in(code: Code, name: str) -> bool:
+    """Return whether a file opens TensorFlow's namespace, or has a `using` for the name."""
+    if code.names.isdisjoint(NAMESPACES):
+        return False
+    text = code.file.masked
+    using = rf"using\s+(?:::\s*)?\w+\s*::\s*{name}\s*;"
+    return bool(_OPENS.search(text) or re.search(using, text))

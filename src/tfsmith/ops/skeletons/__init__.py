@@ -73,39 +73,56 @@ def write(folder: Path, kind: str, installation: Installation | None = None) -> 
     """
     folder = Path(os.path.abspath(folder))
     name = _package_name(folder.name)
-    op = "".join(word.capitalize() for word in name.split("_"))
-    if kind == "dataset" and not op.endswith("Dataset"):
-        op += "Dataset"
+    op = _op_name(name, kind)
     if installation and op in _built_in_ops(installation):
         reason = f"TensorFlow already has an op called {op}"
         raise TfsmithError.of("bad-op-name", name=folder.name, reason=reason, better=f"my_{name}")
-    if os.path.lexists(folder) and (not folder.is_dir() or set(os.listdir(folder)) - {".git"}):
+    if _is_occupied(folder):
         raise TfsmithError.of("project-exists", folder=folder)
-
-    values = {"name": name, "op": op, "function": function_name(op), "kind": kind}
-    values["doc"] = templates.render(_HERE / "doc.j2")
-    values["requirement"] = origin.requirement()
-    files = {
-        path.format(name=name): templates.render(_HERE / f"{template}.j2", **values)
-        for path, template in (_EVERY | KINDS[kind]).items()
-    }
-    files[f"tests/{testing.CHECKS_NAME}"] = testing.CHECKS.read_text(encoding="utf-8")
-    files[f"src/{name}/py.typed"] = ""
+    files = _files(name, op, kind)
     _publish(folder, files)
     return Written(folder, name, op, tuple(sorted(files)))
+
+
+def _op_name(package: str, kind: str) -> str:
+    op = "".join(word.capitalize() for word in package.split("_"))
+    if kind == "dataset" and not op.endswith("Dataset"):
+        op += "Dataset"
+    return op
+
+
+def _is_occupied(folder: Path) -> bool:
+    if not folder.is_dir():
+        return os.path.lexists(folder)
+    return any(name != ".git" for name in os.listdir(folder))
+
+
+def _files(name: str, op: str, kind: str) -> dict[str, str]:
+    values = {
+        "name": name,
+        "op": op,
+        "function": function_name(op),
+        "kind": kind,
+        "doc": templates.render(_HERE / "doc.j2"),
+        "requirement": origin.requirement(),
+    }
+    files = {}
+    for path, template in (_EVERY | KINDS[kind]).items():
+        files[path.format(name=name)] = templates.render(_HERE / f"{template}.j2", **values)
+    files[f"tests/{testing.CHECKS_NAME}"] = testing.CHECKS.read_text(encoding="utf-8")
+    files[f"src/{name}/py.typed"] = ""
+    return files
 
 
 def _package_name(given: str) -> str:
     """Return zero_out for ZeroOut, zero-out or zero_out."""
     name = re.sub(r"[-_ .]+", "_", function_name(given)).strip("_")
-    if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or len(name) > MAX_NAME or not given.isascii():
+    is_plain = given.isascii() and re.fullmatch(r"[a-z][a-z0-9_]*", name)
+    if not is_plain or len(name) > MAX_NAME:
         reason = f"it takes up to {MAX_NAME} ASCII letters, digits, _ and -, a letter first"
         raise TfsmithError.of("bad-op-name", name=given, reason=reason, better="zero_out")
-    if (
-        keyword.iskeyword(given)
-        or keyword.iskeyword(name)
-        or name in _TAKEN | sys.stdlib_module_names
-    ):
+    is_keyword = keyword.iskeyword(given) or keyword.iskeyword(name)
+    if is_keyword or name in _TAKEN or name in sys.stdlib_module_names:
         reason = f"Python or the project's tests already use the name `{name}`"
         raise TfsmithError.of("bad-op-name", name=given, reason=reason, better=f"my_{name}")
     return name
@@ -121,7 +138,8 @@ def _publish(folder: Path, files: dict[str, str]) -> None:
     # An empty folder is filled and not replaced, since a shell may be standing in it.
     if not folder.exists():
         with disk.replacing(folder) as draft:
-            return _fill(draft, files)
+            _fill(draft, files)
+        return
     try:
         _fill(folder, files)
     except BaseException:

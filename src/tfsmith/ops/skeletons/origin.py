@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from importlib.metadata import Distribution, distribution
+from importlib.metadata import Distribution, PackagePath, distribution
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -12,8 +12,12 @@ from tfsmith import cache
 def requirement() -> str:
     """Return a direct reference to where tfsmith came from or, if that is gone, to a copy."""
     installed = distribution("tfsmith")
-    recorded = installed.read_text("direct_url.json")
-    return f"tfsmith @ {(recorded and _recorded_url(recorded)) or _repack(installed).as_uri()}"
+    url = None
+    if recorded := installed.read_text("direct_url.json"):
+        url = _recorded_url(recorded)
+    if not url:
+        url = _repack(installed).as_uri()
+    return f"tfsmith @ {url}"
 
 
 def _recorded_url(text: str) -> str | None:
@@ -22,25 +26,26 @@ def _recorded_url(text: str) -> str | None:
 
     record = json.loads(text)
     url: str = record["url"]
-    if url.startswith("file:") and not Path(url2pathname(urlsplit(url).path)).exists():
-        return None
+    if url.startswith("file:"):
+        path = Path(url2pathname(urlsplit(url).path))
+        if not path.exists():
+            return None
     if vcs := record.get("vcs_info"):
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-    return f"{url}#subdirectory={record['subdirectory']}" if "subdirectory" in record else url
+    if "subdirectory" in record:
+        url += f"#subdirectory={record['subdirectory']}"
+    return url
 
 
 def _repack(installed: Distribution) -> Path:
     """Return a wheel, in the cache, made of the installed files."""
-    kept = ("METADATA", "WHEEL", "entry_points.txt")
-    files = [
-        file
-        for file in installed.files or ()
-        if (file.parts[0] == "tfsmith" and file.suffix != ".pyc") or file.name in kept
-    ]
+    files = list(filter(_belongs_in_wheel, installed.files or ()))
     name = f"tfsmith-{installed.version}"
-    record = "".join(
-        f"{file},{file.hash.mode}={file.hash.value},{file.size}\n" for file in files if file.hash
-    )
+    wheel = f"{name}-py3-none-any.whl"
+    record = ""
+    for file in files:
+        if file.hash:
+            record += f"{file},{file.hash.mode}={file.hash.value},{file.size}\n"
 
     def make(folder: Path) -> None:
         with zipfile.ZipFile(folder / wheel, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -49,5 +54,10 @@ def _repack(installed: Distribution) -> Path:
             listing = f"{name}.dist-info/RECORD"
             archive.writestr(listing, f"{record}{listing},,\n")
 
-    wheel = f"{name}-py3-none-any.whl"
     return cache.obtain("tfsmith", f"{installed.version}-{cache.key(record)}", make) / wheel
+
+
+def _belongs_in_wheel(file: PackagePath) -> bool:
+    if file.name in ("METADATA", "WHEEL", "entry_points.txt"):
+        return True
+    return file.parts[0] == "tfsmith" and file.suffix != ".pyc"

@@ -27,9 +27,8 @@ def load():
     """Return a module with the ops of the libraries that `tfsmith op test` built for this run."""
     if "TFSMITH_OP_LIBRARY" not in os.environ:
         raise RuntimeError("run `tfsmith op test`, or set TFSMITH_OP_LIBRARY to a library's path")
-    modules = [
-        tf.load_op_library(one) for one in os.environ["TFSMITH_OP_LIBRARY"].split(os.pathsep)
-    ]
+    libraries = os.environ["TFSMITH_OP_LIBRARY"].split(os.pathsep)
+    modules = [tf.load_op_library(library) for library in libraries]
     if len(modules) == 1:
         return modules[0]
     merged = types.ModuleType("ops")
@@ -48,7 +47,8 @@ def has_xla_kernel(name):
 
 def check_reference(op, reference, inputs, attrs=None, tolerance=None):
     """Check the op's shapes and values against `reference`, which is given NumPy arrays."""
-    tensors, attrs = _tensors(inputs), attrs or {}
+    tensors = _tensors(inputs)
+    attrs = attrs or {}
     expected = reference(*[tensor.numpy() for tensor in tensors], **attrs)
     found = op(*tensors, **attrs)
     _compare(found, expected, tolerance, "the reference")
@@ -59,8 +59,10 @@ def check_graph(op, inputs, attrs=None, tolerance=None):
 
     If the op can run under XLA with these inputs, it is checked there too.
     """
-    tensors, call = _tensors(inputs), _bind(op, attrs)
-    traced, eager = tf.function(call, autograph=False)(*tensors), call(*tensors)
+    tensors = _tensors(inputs)
+    call = _bind(op, attrs)
+    traced = tf.function(call, autograph=False)(*tensors)
+    eager = call(*tensors)
     _compare(traced, eager, tolerance, "eager execution")
     if _RELEASE < (2, 5) or any(tensor.dtype == tf.string for tensor in tensors):
         return
@@ -78,28 +80,32 @@ def check_xla(op, inputs, attrs=None, tolerance=None):
 
     If the op has a gradient, that is checked in the same way.
     """
-    tensors, call = _tensors(inputs), _bind(op, attrs)
+    tensors = _tensors(inputs)
+    call = _bind(op, attrs)
 
     def gradients(*given):
         free = [tensor for tensor in given if _inexact(tensor.dtype)]
         with tf.GradientTape() as tape:
             tape.watch(free)
             outputs = [out for out in _outputs(call(*given)) if _inexact(out.dtype)]
-        found = tape.gradient(outputs, free) if outputs and free else []
+        if not outputs or not free:
+            return []
+        found = tape.gradient(outputs, free)
         return [tf.convert_to_tensor(one) for one in found if one is not None]
 
-    for function, what in ((call, "eager execution"), (gradients, "the eager gradient")):
-        try:
-            eager = function(*tensors)
-        except LookupError:
-            if function is call:
-                raise
-            return  # the op has no gradient
+    def check(function, eager, what):
         try:
             compiled = _under_xla(function, tensors)
         except tf.errors.OpError as error:
             raise AssertionError("it fails under XLA: %s" % error.message)
         _compare(compiled, eager, tolerance, what + ", under XLA")
+
+    check(call, call(*tensors), "eager execution")
+    try:
+        eager_gradients = gradients(*tensors)
+    except LookupError:
+        return  # the op has no gradient
+    check(gradients, eager_gradients, "the eager gradient")
 
 
 def check_shapes(op, inputs, attrs=None, exact=False):
@@ -108,7 +114,8 @@ def check_shapes(op, inputs, attrs=None, exact=False):
     It is run knowing all of the inputs' shapes, then only their ranks, then nothing. With `exact`,
     it must also work out every size in the first case.
     """
-    tensors, call = _tensors(inputs), _bind(op, attrs)
+    tensors = _tensors(inputs)
+    call = _bind(op, attrs)
     real = [output.shape for output in _outputs(call(*tensors))]
     views = (
         ("sizes", lambda shape: shape),
@@ -116,15 +123,7 @@ def check_shapes(op, inputs, attrs=None, exact=False):
         ("types", lambda shape: None),
     )
     for known, view in views:
-        with tf.Graph().as_default():
-            holders = [tf.compat.v1.placeholder(t.dtype, view(t.shape.as_list())) for t in tensors]
-            try:
-                inferred = [output.shape for output in _outputs(call(*holders))]
-            except ValueError as error:
-                raise AssertionError(
-                    "given the inputs' %s, the shape function refuses them: %s" % (known, error)
-                )
-        for index, shape in enumerate(inferred):
+        for index, shape in enumerate(_inferred_shapes(call, tensors, known, view)):
             vague = exact and known == "sizes" and not shape.is_fully_defined()
             if vague or not shape.is_compatible_with(real[index]):
                 raise AssertionError(
@@ -138,31 +137,47 @@ def check_gradient(op, inputs, attrs=None, tolerance=None, step=1e-3):
 
     Use small inputs, as each element costs two calls, and float64 where the op has it.
     """
-    tensors, call = _tensors(inputs), _bind(op, attrs)
+    tensors = _tensors(inputs)
+    call = _bind(op, attrs)
     free = [index for index, tensor in enumerate(tensors) if _inexact(tensor.dtype)]
     outputs = [index for index, out in enumerate(_outputs(call(*tensors))) if _inexact(out.dtype)]
     if not free or not outputs:
         raise AssertionError("a gradient needs a floating-point input and output")
     for output in outputs:
-
-        def one_output(*values):
-            given = list(tensors)
-            for at, index in enumerate(free):
-                given[index] = values[at]
-            return _outputs(call(*given))[output]  # noqa: B023
-
-        registered, numerical = tf.compat.v2.test.compute_gradient(
-            one_output, [tensors[index] for index in free], delta=step
-        )
+        function = _one_output(call, tensors, free, output)
+        values = [tensors[index] for index in free]
+        registered, numerical = tf.compat.v2.test.compute_gradient(function, values, delta=step)
         for at, index in enumerate(free):
             limit = _limit(tolerance, _GRADIENT_TOLERANCE, tensors[index].dtype)
-            what = "the gradient of output %d for input %d is not the numerical one" % (
-                output,
-                index,
-            )
+            what = "the gradient of output %d for input %d" % (output, index)
+            what += " is not the numerical one"
             np.testing.assert_allclose(
                 registered[at], numerical[at], limit, limit, equal_nan=False, err_msg=what
             )
+
+
+def _inferred_shapes(call, tensors, known, view):
+    """Return the outputs' shapes in a graph that knows only `view` of each input's shape."""
+    with tf.Graph().as_default():
+        holders = [tf.compat.v1.placeholder(t.dtype, view(t.shape.as_list())) for t in tensors]
+        try:
+            return [output.shape for output in _outputs(call(*holders))]
+        except ValueError as error:
+            raise AssertionError(
+                "given the inputs' %s, the shape function refuses them: %s" % (known, error)
+            )
+
+
+def _one_output(call, tensors, free, output):
+    """Return one output as a function of the inputs at the indices `free`."""
+
+    def function(*values):
+        given = list(tensors)
+        for at, index in enumerate(free):
+            given[index] = values[at]
+        return _outputs(call(*given))[output]
+
+    return function
 
 
 def _tensors(inputs):
@@ -189,31 +204,41 @@ def _inexact(dtype):
 
 
 def _limit(chosen, defaults, dtype):
-    return defaults[dtype.real_dtype.size] if chosen is None else chosen
+    if chosen is None:
+        return defaults[dtype.real_dtype.size]
+    return chosen
 
 
 def _compare(found, expected, tolerance, other):
     # A reference may give its one output as a plain list, so only the op's result has structure.
-    several = isinstance(found, (list, tuple))
-    found, expected = (list(found), list(expected)) if several else ([found], [expected])
+    if isinstance(found, (list, tuple)):
+        expected = list(expected)
+    else:
+        found = [found]
+        expected = [expected]
     if len(found) != len(expected):
         raise AssertionError("%d outputs, but %s gives %d" % (len(found), other, len(expected)))
-    for index, tensor in enumerate(found):
-        what = "output %d differs from %s" % (index, other)
-        if isinstance(tensor, (list, tuple)):
-            _compare(tensor, expected[index], tolerance, other)
-            continue
-        ours = np.asarray(tensor.numpy(), dtype=object if tensor.dtype == tf.string else None)
-        theirs = expected[index]
-        if tensor.dtype == tf.string:
-            theirs = np.asarray(tf.convert_to_tensor(theirs, tf.string).numpy(), dtype=object)
-        theirs = np.asarray(theirs)
-        if ours.shape != theirs.shape:
-            raise AssertionError("%s: shape %s, not %s" % (what, ours.shape, theirs.shape))
-        if _inexact(tensor.dtype):
-            limit = _limit(tolerance, _TOLERANCE, tensor.dtype)
-            wide = complex if tensor.dtype.is_complex or np.iscomplexobj(theirs) else float
-            ours, theirs = ours.astype(wide), theirs.astype(wide)
-            np.testing.assert_allclose(ours, theirs, limit, limit, err_msg=what)
+    for index, output in enumerate(found):
+        if isinstance(output, (list, tuple)):
+            _compare(output, expected[index], tolerance, other)
         else:
-            np.testing.assert_array_equal(ours, theirs, err_msg=what)
+            what = "output %d differs from %s" % (index, other)
+            _compare_tensor(output, expected[index], tolerance, what)
+
+
+def _compare_tensor(tensor, expected, tolerance, what):
+    if tensor.dtype == tf.string:
+        ours = np.asarray(tensor.numpy(), dtype=object)
+        theirs = np.asarray(tf.convert_to_tensor(expected, tf.string).numpy(), dtype=object)
+    else:
+        ours = np.asarray(tensor.numpy())
+        theirs = np.asarray(expected)
+    if ours.shape != theirs.shape:
+        raise AssertionError("%s: shape %s, not %s" % (what, ours.shape, theirs.shape))
+    if not _inexact(tensor.dtype):
+        np.testing.assert_array_equal(ours, theirs, err_msg=what)
+        return
+    limit = _limit(tolerance, _TOLERANCE, tensor.dtype)
+    is_complex = tensor.dtype.is_complex or np.iscomplexobj(theirs)
+    wide = complex if is_complex else float
+    np.testing.assert_allclose(ours.astype(wide), theirs.astype(wide), limit, limit, err_msg=what)

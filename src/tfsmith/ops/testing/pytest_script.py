@@ -11,7 +11,8 @@ class OpsFinder(object):
     """Finds `package._ops` in the folder of this run, so that the project is never written to."""
 
     def __init__(self, name, folder):
-        self.name, self.folder = name, folder
+        self.name = name
+        self.folder = folder
 
     def find_spec(self, name, path=None, target=None):
         if name != self.name:
@@ -33,7 +34,7 @@ class Recorder(object):
             file.write(json.dumps({"test": test, "outcome": outcome, "detail": detail}) + "\n")
 
     def pytest_runtest_logstart(self, nodeid):
-        self.record(nodeid, "crashed")  # until it is known better
+        self.record(nodeid, "crashed")  # a later record replaces this, if the test ends
 
     def pytest_runtest_logreport(self, report):
         if report.when == "call" or not report.passed:

@@ -47,6 +47,15 @@ class Run(msgspec.Struct, frozen=True):
     libraries: tuple[Path, ...] = ()
 
 
+class _Setup(msgspec.Struct, frozen=True):
+    """What a run of pytest needs. `borrowed` are folders of packages that the interpreter lacks."""
+
+    root: Path
+    installation: Installation
+    built: Mapping[str, Built]
+    borrowed: list[Path]
+
+
 def run(
     libraries: Sequence[Project], installation: Installation, selection: str | None = None
 ) -> Run:
@@ -55,28 +64,38 @@ def run(
     `selection` chooses some tests, as pytest's -k does. A failed build gives a failed Run. Raises
     TfsmithError if pytest cannot run or finds no test.
     """
-    python, release, root = installation.python, installation.version, libraries[0].root
+    python = installation.python
+    release = installation.version
+    root = libraries[0].root
     assert python, "an unpacked wheel cannot run tests"
     try:
         built = {one.name: build(one, installation, Options()) for one in libraries}
         require_distinct_ops({name: one.ops for name, one in built.items()})
     except TfsmithError as error:
         return Run(release, python, None, (), error.diagnoses)
-    borrowed = _borrowed_packages(python, root)
+    setup = _Setup(root, installation, built, _borrowed_packages(python, root))
     with progress.step(f"Test with TensorFlow {release}"):
-        chosen = [f"-k={selection}"] if selection else []
-        finished, tests = _pytest(root, installation, built, borrowed, chosen)
-        # A dying kernel's last words are lost with pytest's capture, so that test runs again.
-        for one in (one for one in tests if one.outcome == "crashed"):
-            again, _ = _pytest(root, installation, built, borrowed, ["--capture=no", one.test])
-            finished = again if again.status == finished.status else finished
-
+        finished, tests = _run_tests(setup, selection)
     if finished.status == _NO_TESTS and not tests:
         raise TfsmithError.of("no-op-tests", folder=root, selection=selection)
     where = shlex.join([str(root), "--python", str(python)])
     problems = tuple(_problems(finished, tests, release, where))
     files = tuple(one.library for one in built.values())
     return Run(release, python, files[0], tests, problems, files)
+
+
+def _run_tests(
+    setup: _Setup, selection: str | None
+) -> tuple[process.Finished, tuple[OpTestResult, ...]]:
+    chosen = [f"-k={selection}"] if selection else []
+    finished, tests = _pytest(setup, chosen)
+    # pytest's capture loses what a crashing kernel prints, so such a test runs again without it.
+    crashed = [one.test for one in tests if one.outcome == "crashed"]
+    for test in crashed:
+        again, _ = _pytest(setup, ["--capture=no", test])
+        if again.status == finished.status:
+            finished = again
+    return finished, tests
 
 
 def _problems(
@@ -96,7 +115,8 @@ def _problems(
     elif not failed and finished.status not in (0, _NO_TESTS):
         yield from finished.error(f"pytest, with TensorFlow {release},").diagnoses
     if failed:
-        first = re.split("::|/", failed[0].partition("[")[0])[-1]
+        without_parameters = failed[0].partition("[")[0]
+        first = re.split("::|/", without_parameters)[-1]
         yield diagnose(
             "op-tests-failed",
             failed[:10],
@@ -107,43 +127,59 @@ def _problems(
         )
 
 
-def _pytest(
-    root: Path,
-    installation: Installation,
-    built: Mapping[str, Built],
-    borrowed: list[Path],
-    chosen: list[str],
-) -> tuple[process.Finished, tuple[OpTestResult, ...]]:
+def _pytest(setup: _Setup, chosen: list[str]) -> tuple[process.Finished, tuple[OpTestResult, ...]]:
     with tempfile.TemporaryDirectory(prefix="tfsmith-") as folder:
-        stage, code = Path(folder), package.find(root)
+        stage = Path(folder)
         shutil.copyfile(CHECKS, stage / CHECKS_NAME)
         script = shutil.copy(Path(__file__).with_name("pytest_script.py"), stage)
-        binaries = {
-            name: {None if one.portable else installation.version: one.library}
-            for name, one in built.items()
-        }
-        ops = [op for one in built.values() for op in one.ops]
-        copies = os.pathsep.join(map(str, package.write(stage / package.FOLDER, binaries, ops)))
-        arguments = ["--rootdir=.", "-p", "no:cacheprovider", "--tb=short", "--color=no", "-q"]
-        arguments += ["--continue-on-collection-errors", *chosen]
-        job = {
-            "first": [code.parent] if code else [root],
-            "last": borrowed,
-            "ops_module": f"{code.name}.{package.FOLDER}" if code else None,
-            "ops_folder": stage / package.FOLDER,
-            "arguments": arguments,
-        }
-        (stage / "job.json").write_bytes(msgspec.json.encode(job, enc_hook=os.fspath))
-        (results := stage / "results.jsonl").touch()
-        env = {"TF_CPP_MIN_LOG_LEVEL": "1", **os.environ, "TFSMITH_OP_LIBRARY": copies}
-        argv: process.Argv = [str(installation.python), "-B", script, stage / "job.json", results]
-        finished = process.run(argv, env=env, cwd=root)
-        outcomes = msgspec.json.Decoder(OpTestResult).decode_lines(results.read_bytes())
+        libraries = os.pathsep.join(map(str, _write_ops(setup, stage / package.FOLDER)))
+        job = stage / "job.json"
+        job.write_bytes(msgspec.json.encode(_job(setup, stage, chosen), enc_hook=os.fspath))
+        results = stage / "results.jsonl"
+        results.touch()
+        env = {"TF_CPP_MIN_LOG_LEVEL": "1", **os.environ, "TFSMITH_OP_LIBRARY": libraries}
+        argv: process.Argv = [str(setup.installation.python), "-B", script, job, results]
+        finished = process.run(argv, env=env, cwd=setup.root)
+        records = msgspec.json.Decoder(OpTestResult).decode_lines(results.read_bytes())
+    return finished, _outcomes(records)
+
+
+def _write_ops(setup: _Setup, folder: Path) -> list[Path]:
+    binaries = {}
+    ops: list[str] = []
+    for name, built in setup.built.items():
+        release = None if built.portable else setup.installation.version
+        binaries[name] = {release: built.library}
+        ops += built.ops
+    return package.write(folder, binaries, ops)
+
+
+def _job(setup: _Setup, stage: Path, chosen: list[str]) -> dict[str, object]:
+    """Return the input of pytest_script.py."""
+    import_from = setup.root
+    ops_module = None
+    if code := package.find(setup.root):
+        import_from = code.parent
+        ops_module = f"{code.name}.{package.FOLDER}"
+    arguments = ["--rootdir=.", "-p", "no:cacheprovider", "--tb=short", "--color=no", "-q"]
+    arguments += ["--continue-on-collection-errors", *chosen]
+    return {
+        "first": [import_from],
+        "last": setup.borrowed,
+        "ops_module": ops_module,
+        "ops_folder": stage / package.FOLDER,
+        "arguments": arguments,
+    }
+
+
+def _outcomes(records: Sequence[OpTestResult]) -> tuple[OpTestResult, ...]:
+    """Return each test's first failure or, if it has none, its last record."""
     latest: dict[str, OpTestResult] = {}
-    for one in outcomes:
-        if one.test not in latest or latest[one.test].outcome != "failed":
-            latest[one.test] = one
-    return finished, tuple(latest.values())
+    for record in records:
+        has_failed = record.test in latest and latest[record.test].outcome == "failed"
+        if not has_failed:
+            latest[record.test] = record
+    return tuple(latest.values())
 
 
 def _borrowed_packages(python: Path, root: Path) -> list[Path]:
@@ -171,11 +207,15 @@ def _borrowed_packages(python: Path, root: Path) -> list[Path]:
 
 
 def _ending(status: int) -> str:
-    return signal.Signals(-status).name if -status in set(signal.Signals) else f"status {status}"
+    if -status in set(signal.Signals):
+        return signal.Signals(-status).name
+    return f"status {status}"
 
 
 def _crash_evidence(output: str) -> list[str]:
     """Return the top of the stack that Python prints on a fatal signal, or the last lines."""
     lines = quoted(output)
-    fatal = next((at for at, line in enumerate(lines) if "Fatal Python error" in line), None)
-    return lines[-8:] if fatal is None else lines[max(fatal - 4, 0) : fatal + 6]
+    for at, line in enumerate(lines):
+        if "Fatal Python error" in line:
+            return lines[max(at - 4, 0) : at + 6]
+    return lines[-8:]

@@ -10,4 +10,6 @@ __all__ = ["CompileSettings", "Compiler", "HostCompiler", "host_compiler"]
 
 def host_compiler(cxx: Cxx, settings: CompileSettings) -> HostCompiler:
     """Return the implementation for a C++ compiler."""
-    return Msvc(cxx, settings) if cxx.like_msvc else Gnu(cxx, settings)
+    if cxx.like_msvc:
+        return Msvc(cxx, settings)
+    return Gnu(cxx, settings)

@@ -23,6 +23,13 @@ _ALSO_LINKS = re.compile(r"-f|-m(?!llvm)|-stdlib=|--sysroot=|--coverage|--gcc-to
 _FIRST_WITH_PREFIX_MAP = {"gcc": 8, "clang": 10, "xcode": 12}
 
 
+def library_argument(library: str) -> str:
+    """Return the argument that links a library, given its name or its absolute path."""
+    if os.path.isabs(library):
+        return library
+    return f"-l{library}"
+
+
 class Gnu(msgspec.Struct, frozen=True):
     """A HostCompiler that takes gcc's flags."""
 
@@ -33,8 +40,10 @@ class Gnu(msgspec.Struct, frozen=True):
 
     @property
     def build_only_flags(self) -> Sequence[str]:
+        if not self._is_gcc:
+            return []
         # gcc's garbage collector takes a twentieth of a compile, unless it is put off.
-        return ["-pipe", "--param=ggc-min-heapsize=900000"] * self._is_gcc
+        return ["-pipe", "--param=ggc-min-heapsize=900000"]
 
     @property
     def precompiled_suffix(self) -> str | None:
@@ -53,36 +62,41 @@ class Gnu(msgspec.Struct, frozen=True):
         return [*self._code(), *self._hide(self.settings.project.root), *self._hide_system()]
 
     def include_flags(self) -> list[str]:
-        return [
-            f"-idirafter{folder}" if is_checkout(folder) else f"-I{folder}"
-            for folder in self.settings.project.includes
-        ]
+        words = []
+        for folder in self.settings.project.includes:
+            if is_checkout(folder):  # its headers must not hide the installed ones
+                words.append(f"-idirafter{folder}")
+            else:
+                words.append(f"-I{folder}")
+        return words
 
     def header_command(self) -> list[str]:
         return [*self.cxx.argv, *self._flags()]
 
     def link(self, objects: Sequence[Path], library: Path, runtime: Path | None) -> list[str]:
-        settings, names = self.settings, self.settings.libraries
+        settings = self.settings
         argv = [*self.cxx.argv, "-shared", "-pthread"]
         argv += [*filter(_ALSO_LINKS.match, settings.user_flags), *self._sanitizers()]
         argv += [*map(str, objects), "-o", str(library)]
         argv += [f"-L{folder}" for folder in settings.library_dirs]
-        argv += [name if os.path.isabs(name) else f"-l{name}" for name in names]
+        argv += map(library_argument, settings.libraries)
         if settings.options.rpath:
-            shared = [name for name in names if os.path.isabs(name) and not name.endswith(".a")]
-            homes = [*settings.project.library_dirs, *(Path(name).parent for name in shared)]
-            for folder in dict.fromkeys(homes):
-                argv += ["-Xlinker", "-rpath", "-Xlinker", str(folder)]
+            argv += self._rpaths()
         if not settings.portable:
             argv += flags.link_flags(settings.installation)
-        linux = settings.installation.system == "linux"
-        system = self._linux(library, runtime) if linux else self._macos(library)
-        return [*argv, *system, *settings.user_link_flags]
+        if settings.installation.system == "linux":
+            argv += self._linux(library, runtime)
+        else:
+            argv += self._macos(library)
+        return [*argv, *settings.user_link_flags]
 
     def sanitizer_libraries(self) -> list[str]:
+        if self.settings.installation.system != "linux":
+            return []
         # AddressSanitizer must come first in a process, and libstdc++ with it, or a throw aborts.
-        asan = "libasan.so" if self._is_gcc else f"libclang_rt.asan-{platform.machine()}.so"
-        return [asan, "libstdc++.so"] if self.settings.installation.system == "linux" else []
+        if self._is_gcc:
+            return ["libasan.so", "libstdc++.so"]
+        return [f"libclang_rt.asan-{platform.machine()}.so", "libstdc++.so"]
 
     @property
     def _is_gcc(self) -> bool:
@@ -107,25 +121,35 @@ class Gnu(msgspec.Struct, frozen=True):
     def _optimization(self) -> list[str]:
         if not self.settings.debuggable:
             return ["-O2"]
-        level = self._for_debugger() if self.settings.options.debug else ["-O1"]
+        level = ["-O1"]
+        if self.settings.options.debug:
+            level = self._for_debugger()
         return [*level, "-g", "-fno-omit-frame-pointer", *self._sanitizers()]
 
     def _sanitizers(self) -> tuple[str, ...]:
-        return _SANITIZERS * self.settings.options.sanitize
+        if self.settings.options.sanitize:
+            return _SANITIZERS
+        return ()
 
     def _for_debugger(self) -> list[str]:
         # Before C++17, unoptimized code can need a constant that no library defines.
         level = "-O0" if self.settings.standard >= 17 else "-Og"
         # Compilers leave a class's members to the library with its vtable, and a wheel is stripped.
-        return [level, "-femit-class-debug-always" if self._is_gcc else "-fstandalone-debug"]
+        if self._is_gcc:
+            return [level, "-femit-class-debug-always"]
+        return [level, "-fstandalone-debug"]
 
     def _code(self) -> list[str]:
-        portable, installation = self.settings.portable, self.settings.installation
-        words = ["-fPIC", "-pthread", *["-fvisibility=hidden"] * portable]
+        portable = self.settings.portable
+        installation = self.settings.installation
+        words = ["-fPIC", "-pthread"]
+        if portable:
+            words.append("-fvisibility=hidden")
         # gcc would share each inline function's statics with every library in the process. Only
         # the wheels that gcc built rely on that, to tell types apart.
-        if self._is_gcc and (portable or installation.release >= (2, 13)):
-            words += ["-fno-gnu-unique"] * (installation.system == "linux")
+        needs_shared_statics = not portable and installation.release < (2, 13)
+        if self._is_gcc and installation.system == "linux" and not needs_shared_statics:
+            words.append("-fno-gnu-unique")
         return words
 
     def _hide_system(self) -> list[str]:
@@ -138,18 +162,39 @@ class Gnu(msgspec.Struct, frozen=True):
             return []
         return [f"-ffile-prefix-map={folder}{os.sep}="]
 
+    def _rpaths(self) -> list[str]:
+        folders = list(self.settings.project.library_dirs)
+        for name in self.settings.libraries:
+            if os.path.isabs(name) and not name.endswith(".a"):
+                folders.append(Path(name).parent)
+        words = []
+        for folder in dict.fromkeys(folders):
+            words += ["-Xlinker", "-rpath", "-Xlinker", str(folder)]
+        return words
+
     def _linux(self, library: Path, runtime: Path | None) -> list[str]:
-        settings = self.settings
-        words = [f"-L{runtime.parent}", f"-l:{runtime.name}"] if runtime else []
-        words += [f"-fuse-ld={self.cxx.linker}"] if self.cxx.linker else []
-        version = re.sub(r"\W", "_", settings.installation.version)
-        stamp = STAMP + ("portable" if settings.portable else version)
+        words = []
+        if runtime:
+            words += [f"-L{runtime.parent}", f"-l:{runtime.name}"]
+        if self.cxx.linker:
+            words.append(f"-fuse-ld={self.cxx.linker}")
+        words.append("-ldl")
+        if self.settings.toolkit:
+            words.append("-lrt")
         # Without a soname, gold writes the output's whole path into it.
-        marks = f"-Wl,-soname,{library.name},--defsym={stamp}=1"
-        return [*words, "-ldl", *["-lrt"] * bool(settings.toolkit), marks]
+        words.append(f"-Wl,-soname,{library.name},--defsym={self._stamp()}=1")
+        return words
+
+    def _stamp(self) -> str:
+        if self.settings.portable:
+            return f"{STAMP}portable"
+        return STAMP + re.sub(r"\W", "_", self.settings.installation.version)
 
     def _macos(self, library: Path) -> list[str]:
+        words = [f"-Wl,-install_name,@rpath/{library.name}"]
+        if self.settings.portable:
+            return words
         # Mach-O binds each symbol to a library now, so the rest of the runtime is linked if used.
-        cc = self.settings.installation.cc
-        rest = [str(cc), "-Wl,-dead_strip_dylibs"] if cc else ["-undefined", "dynamic_lookup"]
-        return [f"-Wl,-install_name,@rpath/{library.name}", *rest * (not self.settings.portable)]
+        if cc := self.settings.installation.cc:
+            return [*words, str(cc), "-Wl,-dead_strip_dylibs"]
+        return [*words, "-undefined", "dynamic_lookup"]

@@ -34,7 +34,9 @@ class CompileSettings(msgspec.Struct, frozen=True):
     @property
     def standard(self) -> int:
         """The C++ standard, such as 17."""
-        return 17 if self.portable else self.installation.cxx_standard
+        if self.portable:
+            return 17
+        return self.installation.cxx_standard
 
     @property
     def debuggable(self) -> bool:
@@ -54,24 +56,34 @@ class CompileSettings(msgspec.Struct, frozen=True):
     @property
     def libraries(self) -> list[str]:
         """The names and paths of the libraries to link, apart from TensorFlow's."""
-        return [*self.project.libraries, *["cudart_static"] * bool(self.toolkit)]
+        names = list(self.project.libraries)
+        if self.toolkit:
+            names.append("cudart_static")
+        return names
 
     @property
     def library_dirs(self) -> list[Path]:
         """The folders in which the linker looks for `libraries`."""
-        return [*self.project.library_dirs, *([self.toolkit.libraries] if self.toolkit else [])]
+        folders = list(self.project.library_dirs)
+        if self.toolkit:
+            folders.append(self.toolkit.libraries)
+        return folders
 
     @property
     def macros(self) -> list[str]:
         """The -D and -U flags, which all compilers write alike."""
-        found = [] if self.options.debug else ["-DNDEBUG"]
+        found = []
+        if not self.options.debug:
+            found.append("-DNDEBUG")
         if not self.portable:
             found += [f"-D{define}" for define in flags.defines(self.installation)]
             # Abseil's containers change their layout when they see a sanitizer.
-            found += ["-U__SANITIZE_ADDRESS__", "-DNDEBUG_SANITIZER"] * self.options.sanitize
+            if self.options.sanitize:
+                found += ["-U__SANITIZE_ADDRESS__", "-DNDEBUG_SANITIZER"]
         if self.installation.system == "windows":
             found += [f"-D{define}" for define in flags.WINDOWS_DEFINES]
-        found += ["-DGOOGLE_CUDA=1"] * bool(self.toolkit)
+        if self.toolkit:
+            found.append("-DGOOGLE_CUDA=1")
         return [*found, *(f"-D{define}" for define in self.project.defines)]
 
 

@@ -31,10 +31,16 @@ class Msvc(msgspec.Struct, frozen=True):
 
     def code_flags(self) -> list[str]:
         settings = self.settings
-        words = [*flags.MSVC_LANGUAGE, *(["/Od", "/Z7"] if settings.debuggable else ["/O2"])]
-        words += ["/fsanitize=address"] * settings.options.sanitize
-        if self.cxx.family == "msvc" and not settings.portable:
-            words += ["/Zc:preprocessor"] * flags.needs_new_preprocessor(settings.installation)
+        words = list(flags.MSVC_LANGUAGE)
+        if settings.debuggable:
+            words += ["/Od", "/Z7"]
+        else:
+            words.append("/O2")
+        if settings.options.sanitize:
+            words.append("/fsanitize=address")
+        is_classic_with_cl = self.cxx.family == "msvc" and not settings.portable
+        if is_classic_with_cl and flags.needs_new_preprocessor(settings.installation):
+            words.append("/Zc:preprocessor")
         return words
 
     def include_flags(self) -> list[str]:
@@ -45,11 +51,14 @@ class Msvc(msgspec.Struct, frozen=True):
 
     def link(self, objects: Sequence[Path], library: Path, runtime: Path | None) -> list[str]:
         settings = self.settings
-        files = [name if name.endswith(".lib") else f"{name}.lib" for name in settings.libraries]
-        files += () if settings.portable else flags.link_flags(settings.installation)
+        files = [name.removesuffix(".lib") + ".lib" for name in settings.libraries]
+        if not settings.portable:
+            files += flags.link_flags(settings.installation)
         argv = [*self.cxx.argv, "/nologo", "/LD", f"/Fe{library}", *map(str, objects), *files]
         argv += ["/link", *(f"/LIBPATH:{folder}" for folder in settings.library_dirs)]
-        return [*argv, *["/DEBUG"] * settings.debuggable, *settings.user_link_flags]
+        if settings.debuggable:
+            argv.append("/DEBUG")
+        return [*argv, *settings.user_link_flags]
 
     def sanitizer_libraries(self) -> list[str]:
         return []
@@ -57,7 +66,8 @@ class Msvc(msgspec.Struct, frozen=True):
     def _command(self, source: Path) -> list[str]:
         words = [*self.include_flags(), *self._flags()]
         if source.suffix == ".c":
-            words = [*(word for word in words if not word.startswith("/std:c++")), "/TC"]
+            words = [word for word in words if not word.startswith("/std:c++")]
+            words.append("/TC")
         elif not source.suffix.islower():
             words.append("/TP")
         return [*self.cxx.argv, *words]

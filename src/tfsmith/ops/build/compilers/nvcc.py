@@ -32,20 +32,35 @@ class Cuda(msgspec.Struct, frozen=True):
         return [f"-I{folder}"]
 
     def _command(self) -> list[str]:
-        settings, archs = self.settings, self.toolkit.archs
+        settings = self.settings
         argv = [str(self.toolkit.program), "-ccbin", str(self.host.cxx.driver), "-x", "cu"]
         argv += [f"-std=c++{settings.standard}", *flags.NVCC_LANGUAGE]
-        argv += ["-lineinfo", "-g"] if settings.debuggable else ["-O2"]
-        # nvcc would split such a flag at its comma or space.
-        argv += [
-            f"-Xcompiler={one}" for one in self.host.code_flags() if not re.search("[, ]", one)
-        ]
-        argv += [f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in archs]
-        # PTX for the last lets the driver compile it for a GPU newer than any named.
-        argv += [f"-gencode=arch=compute_{arch},code=compute_{arch}" for arch in archs[-1:]]
-        argv += [
-            one if one[:2] == "-I" else f"-Xcompiler={one}" for one in self.host.include_flags()
-        ]
+        if settings.debuggable:
+            argv += ["-lineinfo", "-g"]
+        else:
+            argv.append("-O2")
+        argv += [*self._host_code_flags(), *self._architectures(), *self._include_flags()]
         argv += [*flags.system_includes(settings.system_includes), *settings.macros]
         argv += [flag for flag in settings.user_flags if re.match("-[DUI].", flag)]
         return [*argv, *settings.project.cuda_flags]
+
+    def _host_code_flags(self) -> list[str]:
+        # nvcc would split a flag at its comma or space.
+        whole = [flag for flag in self.host.code_flags() if not re.search("[, ]", flag)]
+        return [f"-Xcompiler={flag}" for flag in whole]
+
+    def _architectures(self) -> list[str]:
+        archs = self.toolkit.archs
+        words = [f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in archs]
+        # PTX for the last lets the driver compile it for a GPU newer than any named.
+        words += [f"-gencode=arch=compute_{arch},code=compute_{arch}" for arch in archs[-1:]]
+        return words
+
+    def _include_flags(self) -> list[str]:
+        words = []
+        for flag in self.host.include_flags():
+            if flag.startswith("-I"):
+                words.append(flag)
+            else:
+                words.append(f"-Xcompiler={flag}")
+        return words

@@ -95,7 +95,8 @@ class Context {
       ++count;
     }
 
-    int size, count = 0;
+    int size;
+    int count = 0;  // of the flags that are set
     uint64_t few = 0;
     uint64_t* words;
   };
@@ -158,11 +159,11 @@ class Context {
 
   void claim(int index, DType dtype) {
     const DType wanted = output_type(index);
-    if (dtype != wanted || made_.has(index)) misset(index, dtype, wanted);
+    if (dtype != wanted || made_.has(index)) refuse_output(index, dtype, wanted);
     made_.set(index);
   }
 
-  [[noreturn]] TFSMITH_COLD static void misset(int index, DType dtype, DType wanted) {
+  [[noreturn]] TFSMITH_COLD static void refuse_output(int index, DType dtype, DType wanted) {
     if (dtype == wanted) fail(Code::Internal, "the kernel already set output ", index);
     fail(Code::Internal, "output ", index, " is ", wanted, ", but is set as ", dtype);
   }

@@ -27,7 +27,7 @@ struct Owned {
 // What a shape function is given. An output that it does not set has an unknown shape.
 //
 // Early releases, 2.5 among them, refuse every index but 0 here. There, the other inputs read as
-// Shape::any() and the other outputs stay unknown: less is known, and nothing is wrong.
+// Shape::any() and the other outputs stay unknown. That is not an error.
 class Shapes {
  public:
   TFSMITH_TINY Shapes(void* context, const detail::Status& status)
@@ -99,7 +99,8 @@ class Shapes {
   }
 
  private:
-  // Whether the last call took `index`. Not every function clears the status, so this does.
+  // Whether TensorFlow accepted `index` in the last call. It also clears the status, which not
+  // every function of the API does.
   TFSMITH_COLD bool reached(int index) const {
     if (index <= 0) status_->check();
     const bool ok = status_->ok();

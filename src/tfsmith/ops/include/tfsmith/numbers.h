@@ -50,10 +50,16 @@ class Half : detail::Arithmetic<Half> {
     if (std::signbit(value)) bits_ |= 0x8000;
   }
   operator float() const {
-    const int exponent = (bits_ >> 10) & 31, fraction = bits_ & 1023;
-    const float size = exponent == 31  ? (fraction ? NAN : INFINITY)
-                       : exponent == 0 ? std::ldexp(float(fraction), -24)
-                                       : std::ldexp(float(fraction + 1024), exponent - 25);
+    const int exponent = (bits_ >> 10) & 31;
+    const int fraction = bits_ & 1023;
+    float size;
+    if (exponent == 31) {
+      size = fraction ? NAN : INFINITY;
+    } else if (exponent == 0) {  // subnormal
+      size = std::ldexp(float(fraction), -24);
+    } else {
+      size = std::ldexp(float(fraction + 1024), exponent - 25);
+    }
     return bits_ & 0x8000 ? -size : size;
   }
 
@@ -70,7 +76,11 @@ class BFloat16 : detail::Arithmetic<BFloat16> {
   BFloat16(float value) {
     uint32_t wide;
     std::memcpy(&wide, &value, sizeof wide);
-    wide = std::isnan(value) ? wide | 0x400000 : wide + 0x7fff + ((wide >> 16) & 1);
+    if (std::isnan(value)) {
+      wide |= 0x400000;  // so that it stays a NaN without its lower half
+    } else {
+      wide += 0x7fff + ((wide >> 16) & 1);
+    }
     bits_ = uint16_t(wide >> 16);
   }
   operator float() const {
@@ -101,7 +111,8 @@ struct Limits : std::numeric_limits<float> {
   static constexpr int digits = Fraction + 1;
   static constexpr int digits10 = Fraction * 301 / 1000;
   static constexpr int max_digits10 = digits * 301 / 1000 + 2;
-  static constexpr int max_exponent = 1 << (14 - Fraction), min_exponent = 3 - max_exponent;
+  static constexpr int max_exponent = 1 << (14 - Fraction);
+  static constexpr int min_exponent = 3 - max_exponent;
   static constexpr int max_exponent10 = max_exponent * 301 / 1000;
   static constexpr int min_exponent10 = (min_exponent - 1) * 301 / 1000;
   static constexpr Small min() noexcept { return bits(1 << Fraction); }

@@ -80,13 +80,19 @@ class Pool {
     for (;;) {
       Job* job = jobs_;
       while (job && job->taken == job->count) job = job->next;
-      job ? work(*job, lock) : posted_.wait(lock);
+      if (job) {
+        work(*job, lock);
+      } else {
+        posted_.wait(lock);
+      }
     }
   }
 
   void work(Job& job, std::unique_lock<std::mutex>& lock) {
     const int64_t begin = job.taken;
-    const int64_t end = job.taken = job.count - begin > job.step ? begin + job.step : job.count;
+    const bool is_last = job.count - begin <= job.step;
+    const int64_t end = is_last ? job.count : begin + job.step;
+    job.taken = end;
     ++job.running;
     lock.unlock();
     std::exception_ptr error;
@@ -100,7 +106,8 @@ class Pool {
       job.error = error;
       job.taken = job.count;
     }
-    if (--job.running == 0 && job.taken == job.count) finished_.notify_all();
+    --job.running;
+    if (job.running == 0 && job.taken == job.count) finished_.notify_all();
   }
 
   std::mutex mutex_;
@@ -117,7 +124,10 @@ class Pool {
 template <typename Body>
 void parallel_for(int64_t count, int64_t grain, const Body& body) {
   if (count <= 0) return;
-  if (count <= grain || thread_count() == 1) return void(body(int64_t(0), count));
+  if (count <= grain || thread_count() == 1) {
+    static_cast<void>(body(int64_t(0), count));
+    return;
+  }
   // Several ranges a thread, so that a slow one does not hold up the rest.
   const int64_t share = (count - 1) / (4 * int64_t(thread_count())) + 1;
   const auto call = [](const void* erased, int64_t begin, int64_t end) {

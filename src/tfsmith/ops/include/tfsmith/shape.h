@@ -58,7 +58,8 @@ class Shape {
   // The axes from `first` up to `last`, as in Python's shape[first:last].
   Shape slice(int first, int last = INT32_MAX) const {
     if (rank_ < 0) return any();
-    const int from = clamp(first), to = clamp(last);
+    const int from = clamp(first);
+    const int to = clamp(last);
     Shape part;
     part.assign(begin() + from, to > from ? to - from : 0);
     return part;
@@ -73,7 +74,8 @@ class Shape {
 
   // What is known from both. Fails with InvalidArgument if they cannot be the same.
   Shape merge(const Shape& other) const {
-    if (rank_ < 0 || other.rank_ < 0) return rank_ < 0 ? other : *this;
+    if (rank_ < 0) return other;
+    if (other.rank_ < 0) return *this;
     Shape merged = *this;
     bool agree = rank_ == other.rank_;
     for (int axis = 0; agree && axis < rank_; ++axis) {
@@ -106,7 +108,11 @@ class Shape {
     text.append(shape.rank_ < 0 ? "[..." : "[");
     for (const int64_t& dim : shape) {
       if (&dim != shape.begin()) text.append(", ");
-      dim == unknown ? append(text, "?") : append(text, dim);
+      if (dim == unknown) {
+        append(text, "?");
+      } else {
+        append(text, dim);
+      }
     }
     text.append("]");
   }
@@ -129,7 +135,10 @@ class Shape {
   }
 
   int clamp(int at) const {
-    return at < -rank_ ? 0 : at < 0 ? at + rank_ : at < rank_ ? at : rank_;
+    if (at < -rank_) return 0;
+    if (at < 0) return at + rank_;
+    if (at > rank_) return rank_;
+    return at;
   }
 
   int64_t few_[few] = {};

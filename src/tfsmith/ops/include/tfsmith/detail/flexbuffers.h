@@ -20,12 +20,17 @@ struct FlexMap {
     int type;
   };
 
+  [[noreturn]] TFSMITH_COLD static void damaged() {
+    raise(Code::DataLoss, "the node's attributes are damaged");
+  }
+
   TFSMITH_COLD void check(size_t at, size_t bytes) const {
-    if (at > size || bytes > size - at) raise(Code::DataLoss, "the node's attributes are damaged");
+    if (at > size || bytes > size - at) damaged();
   }
 
   TFSMITH_COLD uint64_t number(size_t at, size_t width) const {
-    check(width >= 1 && width <= 8 ? at : SIZE_MAX, width);
+    if (width < 1 || width > 8) damaged();
+    check(at, width);
     uint64_t sum = 0;
     for (size_t byte = 0; byte < width; ++byte) sum |= uint64_t(data[at + byte]) << 8 * byte;
     return sum;
@@ -52,8 +57,9 @@ struct FlexMap {
     if (!size) return {};
     const size_t root_width = size_t(number(size - 1, 1));
     const Value root = value(size - 2 - root_width, root_width, size - 2);
-    check(root.type == Map ? 0 : SIZE_MAX, 0);
-    const size_t values = follow(root.at, root.width), width = root.inner;
+    if (root.type != Map) damaged();
+    const size_t values = follow(root.at, root.width);
+    const size_t width = root.inner;
     const size_t count = size_t(number(values - width, width));
     const size_t keys = follow(values - 3 * width, width);
     const size_t key_width = size_t(number(values - 2 * width, width));
@@ -78,9 +84,16 @@ struct FlexMap {
       static constexpr char dtypes[] = {1, 19, 3, 4, 9, 7, 10, 5, 8, 6, 2, 18, 23, 20, 21, 22, 17};
       word = word < sizeof dtypes ? uint64_t(dtypes[word]) : 0;
     } else if (kind == AttrKind::Int && width < 8 && word >> (8 * width - 1)) {
-      word |= ~uint64_t(0) << 8 * width;
+      word |= ~uint64_t(0) << 8 * width;  // a negative number
     }
     add_item(items, word);
+  }
+
+  TFSMITH_COLD static int stored_type(AttrKind kind, bool is_list) {
+    if (kind == AttrKind::String) return is_list ? Strings : String;
+    if (kind == AttrKind::Float) return is_list ? Floats : Float;
+    if (kind == AttrKind::Bool) return Bool;
+    return is_list ? Ints : Int;
   }
 
   // The AttrReader of a FlexMap.
@@ -91,16 +104,16 @@ struct FlexMap {
     if (is_list && (kind == AttrKind::Bool || kind == AttrKind::Type)) {
       fail(Code::Unimplemented, "Lite cannot store attribute ", name, ", a list of bools or types");
     }
-    if (!found.type) return is_list ? void() : no_attr(name);  // the converter drops an empty list
-    const int wanted = kind == AttrKind::String  ? (is_list ? Strings : String)
-                       : kind == AttrKind::Float ? (is_list ? Floats : Float)
-                       : kind == AttrKind::Bool  ? Bool
-                                                 : (is_list ? Ints : Int);
-    if (found.type != wanted && !(found.type == Keys && wanted == Strings)) {
-      wrong_attr_kind(name, kind, is_list);
+    if (!found.type) {
+      if (is_list) return;  // the converter drops an empty list
+      no_attr(name);
     }
+    const int wanted = stored_type(kind, is_list);
+    const bool keys_as_strings = found.type == Keys && wanted == Strings;
+    if (found.type != wanted && !keys_as_strings) wrong_attr_kind(name, kind, is_list);
     if (!is_list && wanted != String) return map.add_number(items, found.at, found.width, kind);
-    const size_t first = map.follow(found.at, found.width), width = found.inner;
+    const size_t first = map.follow(found.at, found.width);
+    const size_t width = found.inner;
     const size_t count = size_t(map.number(first - width, width));
     map.check(first, count);
     if (!is_list) return add_item(items, count, reinterpret_cast<const char*>(map.data + first));

@@ -73,7 +73,10 @@ struct Delegate {
   void* later_fields[8];
 };
 
-inline constexpr int ok = 0, error = 1, custom_code = 32, dynamic_allocation = 4;
+inline constexpr int ok = 0;
+inline constexpr int error = 1;
+inline constexpr int custom_code = 32;
+inline constexpr int dynamic_allocation = 4;
 inline constexpr int64_t allows_dynamic_tensors = 1;
 
 // One node of a model. Lite calls it from one thread at a time.
@@ -150,12 +153,14 @@ class Call : Frame {
       kernel_ = &kernel;
       body_ = kernel.body;
     }
-    const int input_count = node.inputs->count, output_count = node.outputs->count;
+    const int input_count = node.inputs->count;
+    const int output_count = node.outputs->count;
     if (!buffers_) {
       plan = new Plan(input_count, output_count);
       allocated_ = new Plan(0, output_count);
       const size_t count = size_t(input_count + output_count);
-      inputs = buffers_ = count <= few ? few_buffers_ : new void*[count];
+      buffers_ = count <= few ? few_buffers_ : new void*[count];
+      inputs = buffers_;
       outputs = buffers_ + input_count;
     }
     for (int index = 0; index < input_count; ++index) {
@@ -241,7 +246,8 @@ TFSMITH_LOCAL TFSMITH_COLD inline int resolve_nodes(Graph* graph, Delegate*) {
     Node* node = nullptr;
     Operator* op = nullptr;
     if (graph->node_and_operator(graph, plan->items()[at], &node, &op) != ok) return error;
-    if (op->builtin_code != custom_code || !op->custom_name || op->prepare) continue;
+    const bool is_unresolved = op->builtin_code == custom_code && op->custom_name && !op->prepare;
+    if (!is_unresolved) continue;
     for (const Entry* entry = entries; entry; entry = entry->next) {
       if (std::strcmp(entry->op.custom_name, op->custom_name) != 0) continue;
       op->free = entry->op.free;

@@ -33,10 +33,19 @@ struct Fields {
 
   TFSMITH_COLD bool next() {
     if (rest.begin == rest.end) return false;
-    const uint64_t tag = varint(), wire = tag & 7;
+    enum WireType { Fixed64 = 1, WithLength = 2, Fixed32 = 5 };
+    const uint64_t tag = varint();
+    const int wire = int(tag & 7);
     number = int(tag >> 3);
-    value = wire == 1 ? fixed(8) : wire == 5 ? fixed(4) : varint();
-    bytes = {rest.begin, rest.begin + (wire == 2 ? value : 0)};
+    if (wire == Fixed64) {
+      value = fixed(8);
+    } else if (wire == Fixed32) {
+      value = fixed(4);
+    } else {
+      value = varint();
+    }
+    bytes = {rest.begin, rest.begin};
+    if (wire == WithLength) bytes.end += value;
     rest.begin = bytes.end;
     return true;
   }
@@ -59,9 +68,9 @@ TFSMITH_COLD inline bool equals(Bytes bytes, const char* text) {
 TFSMITH_COLD inline void read_attr_value(Bytes attr, const char* name, AttrKind kind, bool is_list,
                                          std::string& items) {
   Fields outer{attr};
-  if (!outer.next() || outer.number != (is_list ? 1 : int(kind))) {
-    wrong_attr_kind(name, kind, is_list);
-  }
+  const int list_field = 1;
+  const int wanted_field = is_list ? list_field : int(kind);
+  if (!outer.next() || outer.number != wanted_field) wrong_attr_kind(name, kind, is_list);
   for (Fields fields{is_list ? outer.bytes : attr}; fields.next();) {
     if (fields.number != int(kind)) wrong_attr_kind(name, kind, is_list);
     if (!is_list || kind == AttrKind::String) {

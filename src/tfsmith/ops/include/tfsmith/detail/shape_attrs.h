@@ -39,7 +39,8 @@ struct ShapeAttrs : InferenceApi, FindApi, OldFindApi {
 
   // Releases differ in that place. So this makes a context, and sees where its slice is put.
   TFSMITH_COLD ShapeAttrs() {
-    const bool can_find = FindApi::bind(*this), can_find_old = OldFindApi::bind(*this);
+    const bool can_find = FindApi::bind(*this);
+    const bool can_find_old = OldFindApi::bind(*this);
     if (!InferenceApi::bind(*this) || !(can_find || can_find_old)) return;
     alignas(16) void* context[1024] = {};
     void* slice[4] = {slice};

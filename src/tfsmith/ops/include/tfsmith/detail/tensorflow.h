@@ -36,7 +36,7 @@ TFSMITH_COLD inline void run_shapes(ShapeFunction body, void* handle, void* resu
     Shapes shapes(handle, status);
     if (body) body(shapes);
   } catch (const AttrsUnavailable&) {
-    // Less is known, and nothing is wrong.
+    // Not an error: the outputs that were not yet set keep their unknown shapes.
   } catch (...) {
     store_exception(result);
   }
@@ -103,7 +103,10 @@ class Registration {
     std::snprintf(reason, sizeof reason,
                   "%s is a portable op, which needs TensorFlow 2.5 or later to be loaded first; "
                   "this process has no %s", name_, missing);
-    if (!api.TF_RegisterOpDefinition) return void(std::fprintf(stderr, "%s\n", reason));
+    if (!api.TF_RegisterOpDefinition) {
+      std::fprintf(stderr, "%s\n", reason);
+      return;
+    }
     void* builder = api.TF_NewOpDefinitionBuilder(name_);
     api.TF_OpDefinitionBuilderAddAttr(builder, reason);
     api.TF_RegisterOpDefinition(builder, Status());

@@ -84,12 +84,14 @@ TFSMITH_COLD inline const Call* keep(const Call& made) {
 
 // A key travels as text: 16 letters from @ to O, which hold the low halves of its bytes and then
 // the high halves.
-inline constexpr uint64_t halves = 0x0f0f0f0f0f0f0f0f, letters = 0x4040404040404040;
+inline constexpr uint64_t halves = 0x0f0f0f0f0f0f0f0f;
+inline constexpr uint64_t letters = 0x4040404040404040;
 
 // Fails the program. No release exports XlaCustomCallStatusSetFailure, so this does what it does:
 // the status is an empty std::optional<std::string>.
 TFSMITH_COLD inline void report(void* status, const Call* call) noexcept {
-  const char *name = call ? call->op->name : "tfsmith", *message = current_failure().message;
+  const char* name = call ? call->op->name : "tfsmith";
+  const char* message = current_failure().message;
   const size_t size = std::strlen(name) + 2 + std::strlen(message);
   char* text = static_cast<char*>(::operator new(size + 1));
   std::snprintf(text, size + 1, "%s: %s", name, message);
@@ -169,7 +171,8 @@ TFSMITH_COLD inline void* make_emitter(const Call& call) {
   node = tf.finish_operation(node, status);
   status.check();
 
-  void *properties[2] = {}, *emitter = nullptr;  // the first is a std::shared_ptr
+  void* properties[2] = {};  // a std::shared_ptr
+  void* emitter = nullptr;
   tf.make_properties(tf.node_def(node), tf.op_registry(), properties);
   CxxString type{nullptr, sizeof device - 1};  // a DeviceType, whose short text lies inside it
   char* inside = reinterpret_cast<char*>(&type) + offsetof(CxxString, capacity);
@@ -189,8 +192,9 @@ TFSMITH_COLD inline const Call* call_of(Bytes node) {
   while (!equals(field(node, NodeOp), op->name)) op = op->next;
   uint64_t key = 0;  // a sum, as a map's entries come in any order
   for (Fields fields{node}; fields.next();) {
-    if (fields.number == NodeOp || (fields.number == NodeName && op->stateful) ||
-        (fields.number == NodeAttr && *field(fields.bytes, 1).begin != '_')) {
+    const bool is_stateful_name = fields.number == NodeName && op->stateful;
+    const bool is_own_attr = fields.number == NodeAttr && *field(fields.bytes, 1).begin != '_';
+    if (fields.number == NodeOp || is_stateful_name || is_own_attr) {
       key += hash(fields.bytes.begin, fields.bytes.end);
     }
   }
@@ -250,7 +254,8 @@ TFSMITH_COLD inline void compile(void* state, void* handle) noexcept {
   Plan* plan = nullptr;
   try {
     Call call = *call_of(node);
-    call.plan = plan = new Plan(api.TF_NumInputs(handle), api.TF_NumOutputs(handle));
+    plan = new Plan(api.TF_NumInputs(handle), api.TF_NumOutputs(handle));
+    call.plan = plan;
     call.key = settle(*plan, call, node, handle);
     const Call* kept = find(call.key);
     if (!kept) {
@@ -269,7 +274,8 @@ TFSMITH_COLD inline void compile(void* state, void* handle) noexcept {
 
 // Tells XLA of the op's custom call. Returns false if the op or this process cannot have one.
 TFSMITH_LOCAL TFSMITH_COLD inline bool offer(const Definition& op) {
-  if (op.has_strings || (op.has_outputs && !op.shape)) return false;
+  const bool lacks_shapes = op.has_outputs && !op.shape;
+  if (op.has_strings || lacks_shapes) return false;
   static const bool available = XlaApi::bind(tf);
   if (!available) return false;
   char name[256];

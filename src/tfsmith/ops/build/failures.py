@@ -1,0 +1,54 @@
+"""Turns the output of failed compiles into one error."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfsmith.ops.build import messages, ninja
+from tfsmith.ops.build.commands import Commands
+from tfsmith.ops.build.objects import Unit
+from tfsmith.ops.build.ownership import Ownership
+from tfsmith.ops.porting import report
+from tfsmith.problems import Diagnosis, TfsmithError, diagnose
+
+
+def error(commands: Commands, failed: Sequence[Unit]) -> TfsmithError:
+    """Return an error that lists the lines which cannot be ported, and then the other errors."""
+    version = commands.settings.installation.version
+    is_own = Ownership(commands)
+    output = "\n".join(unit.output for unit in failed)
+    blockers = []
+    if not commands.settings.portable:
+        ports = [port for unit in failed for port in unit.ports]
+        blockers = report.blockers(ports, output, is_own, version)
+    explained = {blocker.place for blocker in blockers}
+    first_error, evidence = messages.first_errors(output, is_own, explained)
+
+    found = []
+    if blockers:
+        found.append(report.not_ported(blockers, version))
+    if evidence or not blockers:
+        found.append(_compile_failed(commands, failed, first_error, evidence))
+    # Only the errors are passed on, where they are known: a warning would mislead `explain`.
+    if first_error or blockers:
+        return TfsmithError(*found, log="\n".join(evidence))
+    return TfsmithError(*found, log=output)
+
+
+def name_or_count(sources: Sequence[Path]) -> str:
+    """Return how a message refers to some sources: `a.cc`, or `3 files`."""
+    if len(sources) == 1:
+        return sources[0].name
+    return f"{len(sources)} files"
+
+
+def _compile_failed(
+    commands: Commands, failed: Sequence[Unit], first_error: str | None, evidence: list[str]
+) -> Diagnosis:
+    return diagnose(
+        "op-compile-failed",
+        evidence,
+        error=first_error,
+        what=name_or_count([unit.source for unit in failed]),
+        log=commands.folder.parent / ninja.LOG,
+        option=None if commands.settings.options.port else "--no-port",
+    )

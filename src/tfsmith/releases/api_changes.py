@@ -1,6 +1,5 @@
 """How TensorFlow's C++ headers changed between releases. The two TOML files describe the data."""
 
-import re
 from functools import cache
 
 import msgspec
@@ -56,20 +55,6 @@ def words() -> dict[str, list[str]]:
     return dict(table.load("api_changes")["words"])
 
 
-def of_name(name: str) -> ApiChange | None:
-    """Return the change that removed a C++ name, such as `error_message` or `Status::OK`."""
-    wanted = re.sub(r"^(::)?(tensorflow::|tsl::)?", "", name).removesuffix("()")
-    for change in reversed(every()):
-        for pattern in (*(old for old, new in change.rewrite if old != new), *change.blocks):
-            # A pattern that shows arguments is about a call's form, and not about its name.
-            plain = re.sub(r"^(\$object(\.|->)?)?(\$DOT )?|\((\$context)?\)$", "", pattern)
-            scope, _, word = plain.partition("$")
-            names = [scope + one for one in words().get(word, [])] if word else [plain]
-            if any(wanted in (one, one.partition("::")[2]) for one in names) and wanted != "OK":
-                return change
-    return None
-
-
 @cache
 def headers() -> HeaderChanges:
     """Return the table of headers."""
@@ -80,8 +65,17 @@ def header_replacements(header: str) -> list[str]:
     """Return the names that other releases may have for a header, the likeliest first."""
     found = []
     for old, new in headers().moved:
-        rest = header.removeprefix(old.rstrip("*"))
-        fits = not rest or old.endswith("**") or (old.endswith("*") and "/" not in rest)
-        if rest != header and fits:
+        start = old.rstrip("*")
+        rest = header.removeprefix(start)
+        if rest != header and _wildcard_matches(old, rest):
             found.append(new.rstrip("*") + rest)
     return found
+
+
+def _wildcard_matches(pattern: str, rest: str) -> bool:
+    """Return whether a pattern's end matches `rest`: `*` within one folder, `**` at any depth."""
+    if pattern.endswith("**"):
+        return True
+    if pattern.endswith("*"):
+        return "/" not in rest
+    return not rest

@@ -64,8 +64,8 @@ def bazel_download(version: str, system: System, machine: str) -> Download:
     row = table.load("tools")["bazel_platforms"].get(f"{system} {machine}")
     if not row or version not in Range.parse(row[1]):
         raise TfsmithError.of("no-bazel-binary", version=version, system=system, machine=machine)
-    platform, _, bare_binaries = row
-    if version in Range.parse(bare_binaries):
+    platform, _, with_bare_binary = row
+    if version in Range.parse(with_bare_binary):
         return _download(version, platform, "binary")
     return _download(version, f"installer-{platform}.sh", "installer")
 

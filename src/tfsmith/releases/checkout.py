@@ -24,7 +24,9 @@ class Checkout:
         """Return a file without its comment lines, or "" if there is no such file."""
         if name not in self._texts:
             text = self._read(self.folder / name)
-            self._texts[name] = text if name.endswith(".h") else re.sub(r"(?m)^[ \t]*#.*", "", text)
+            if not name.endswith(".h"):  # there, such a line is a directive
+                text = re.sub(r"(?m)^[ \t]*#.*", "", text)
+            self._texts[name] = text
         return self._texts[name]
 
     def first(self, *names: str) -> str | None:
@@ -40,8 +42,10 @@ class Checkout:
         macros = dict(re.findall(rf"#define[ \t]+TF_([A-Z]+)_VERSION[ \t]+({_NUMBER})\b", header))
         if not macros.keys() >= {"MAJOR", "MINOR", "PATCH"}:
             return None
-        candidate = re.search(r'#define[ \t]+TF_VERSION_SUFFIX[ \t]+"(-rc[0-9])"', header)
-        return "{MAJOR}.{MINOR}.{PATCH}".format(**macros) + (candidate[1] if candidate else "")
+        version = "{MAJOR}.{MINOR}.{PATCH}".format(**macros)
+        if candidate := re.search(r'#define[ \t]+TF_VERSION_SUFFIX[ \t]+"(-rc[0-9])"', header):
+            version += candidate[1]
+        return version
 
     def declares(self, label: str) -> bool:
         """Say whether a BUILD file names this target, or the macro that makes it for each OS."""

@@ -30,14 +30,7 @@ def for_cuda(cuda: str) -> Accepted:
 
 def narrowed(accepted: Accepted, limits: Accepted) -> Accepted:
     """Return `accepted`, with each family held to its range in `limits`, if it has one there."""
-
-    def both(first: Range, second: Range) -> Range:
-        low = max(filter(None, (first.low, second.low)), key=version_key, default=None)
-        # An upper bound of 11 admits 11.4, so it is looser than one of 11.1.
-        highs = filter(None, (first.high, second.high))
-        return Range(low, min(highs, key=lambda high: (*version_key(high), 10**9), default=None))
-
-    return {family: both(span, limits.get(family, span)) for family, span in accepted.items()}
+    return {family: _overlap(span, limits.get(family, span)) for family, span in accepted.items()}
 
 
 def verdict(
@@ -48,4 +41,19 @@ def verdict(
         return "untested"
     if family == "xcode" or version in accepted[family]:
         return "fits"
-    return "too-old" if accepted[family].starts_after(version) else "too-new"
+    if accepted[family].starts_after(version):
+        return "too-old"
+    return "too-new"
+
+
+def _overlap(first: Range, second: Range) -> Range:
+    lows = filter(None, (first.low, second.low))
+    highs = filter(None, (first.high, second.high))
+    low = max(lows, key=version_key, default=None)
+    high = min(highs, key=_upper_bound_key, default=None)
+    return Range(low, high)
+
+
+def _upper_bound_key(high: str) -> tuple[int, ...]:
+    """Order upper bounds. One of 11 admits 11.4, so it comes after one of 11.1."""
+    return (*version_key(high), 10**9)

@@ -42,8 +42,10 @@ def provisionable_cudas(release: Release) -> dict[str, tuple[str, str]]:
 
 def cuda_images(version: str) -> dict[str, str]:
     """Return NVIDIA's Docker image with that CUDA and cuDNN, for each distribution that has one."""
-    rows = table.rows(table.load("tools")["cuda_images"], version)
-    return {name: f"nvidia/cuda:{tag}-devel-{name}" for tag, names in rows for name in names}
+    images: dict[str, str] = {}
+    for tag, distros in table.rows(table.load("tools")["cuda_images"], version):
+        images |= {distro: f"nvidia/cuda:{tag}-devel-{distro}" for distro in distros}
+    return images
 
 
 def cuda_max_msvc(version: str) -> str:
@@ -52,5 +54,7 @@ def cuda_max_msvc(version: str) -> str:
 
 
 def _choices(name: str, release: Release) -> dict[str, tuple[str, str]]:
-    rows = table.rows(table.load("tools")[name], release.version)
-    return {minor: (cuda, cudnn) for row in rows for minor, (cuda, cudnn) in row.items()}
+    choices: dict[str, tuple[str, str]] = {}
+    for row in table.rows(table.load("tools")[name], release.version):
+        choices |= {minor: (cuda, cudnn) for minor, (cuda, cudnn) in row.items()}
+    return choices

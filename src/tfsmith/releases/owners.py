@@ -37,27 +37,38 @@ def every() -> list[Owner]:
 def of_symbol(symbol: str) -> Owner | None:
     """Return the owner of a symbol, mangled or not. None means that it is likely the user's own."""
     name = qualified_name(symbol)
-    return next((one for one in every() if one.symbols and re.match(one.symbols, name)), None)
+    for owner in every():
+        if owner.symbols and re.match(owner.symbols, name):
+            return owner
+    return None
 
 
 def of_header(header: str) -> Owner | None:
     """Return the owner of a header, given as it stands in an #include line."""
     path = header.replace("\\", "/")
-    return next((one for one in every() if one.headers and re.match(one.headers, path)), None)
+    for owner in every():
+        if owner.headers and re.match(owner.headers, path):
+            return owner
+    return None
 
 
 def of_library(library: str) -> Owner | None:
     """Return the owner of a library, given as `z`, `-lz`, `libz.so.1` or a path."""
     file = re.split(r"[/\\]", library)[-1]
     stem = re.sub(r"^(?:-l:?)?(?:lib)?|(?:\.\d+)*\.(?:so|a|dylib|lib|dll)\b.*", "", file)
-    return next((one for one in every() if re.fullmatch(one.libraries or "(?!)", stem)), None)
+    for owner in every():
+        if owner.libraries and re.fullmatch(owner.libraries, stem):
+            return owner
+    return None
 
 
 def abseil_releases(text: str) -> str | None:
     """Return the releases whose wheels have the Abseil version that `text` names, as a span."""
     found = _ABSEIL.search(text)
+    if not found:
+        return None
     spans: dict[str, str] = table.load("owners")["abseil"]
-    return spans.get(found[0]) if found else None
+    return spans.get(found[0])
 
 
 def tensorflow_releases(name: str) -> str | None:
@@ -66,9 +77,13 @@ def tensorflow_releases(name: str) -> str | None:
     `Range.parse` reads the span.
     """
     words = demangle(name)
+    if span := abseil_releases(words):
+        return span
     spans: dict[str, str] = table.load("owners")["tensorflow"]
-    shown = (span for pattern, span in spans.items() if re.search(pattern, words))
-    return abseil_releases(words) or next(shown, None)
+    for pattern, span in spans.items():
+        if re.search(pattern, words):
+            return span
+    return None
 
 
 def qualified_name(symbol: str) -> str:
@@ -77,7 +92,16 @@ def qualified_name(symbol: str) -> str:
     words = words.replace("(anonymous namespace)::", "")
     if words.startswith(("operator new", "operator delete")):
         return words.partition("(")[0]
-    while (shorter := re.sub(r"<[^<>]*>", "", words)) != words:
-        words = shorter
-    title = re.split(r"[(<@]|\boperator\b", words)[0].split()
-    return title[-1].lstrip("*&") if title else ""
+    words = _without_template_arguments(words)
+    # What comes before the parameters is any return type, and then the name.
+    head = re.split(r"[(<@]|\boperator\b", words)[0].split()
+    if not head:
+        return ""
+    return head[-1].lstrip("*&")
+
+
+def _without_template_arguments(words: str) -> str:
+    while True:
+        words, count = re.subn(r"<[^<>]*>", "", words)
+        if not count:
+            return words

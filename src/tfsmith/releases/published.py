@@ -10,8 +10,9 @@ CUDA_FACTOR = 1.6
 
 
 class Build(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """`version` is the compiler's major one. `cuda` is None for a build for the CPU alone.
+    """A build that is known to have succeeded.
 
+    `version` is the compiler's major version, and `cuda` is None in a build for the CPU alone.
     With `cpu_too`, the same makers built it without CUDA as well.
     """
 
@@ -26,10 +27,12 @@ class Build(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def tools(self) -> str:
         """Its compiler and CUDA, in words."""
         compiler = f"{self.compiler} {self.version}".strip()
-        return f"{compiler} and CUDA {self.cuda}" if self.cuda else compiler
+        if self.cuda:
+            return f"{compiler} and CUDA {self.cuda}"
+        return compiler
 
     def differences(self, other: "Build") -> list[str]:
-        """Return which of the compiler, its version and CUDA another build has otherwise."""
+        """Return which of "compiler", "version" and "cuda" differ in another build."""
         same = {
             "compiler": self.compiler == other.compiler,
             "version": self.version in ("", other.version),
@@ -49,18 +52,21 @@ def builds(recipe: Recipe, machine: str, target: str) -> list[Build]:
     """Return the published builds of a target, for the recipe's minor release and system."""
     if machine != "x86_64":
         return []
-    found = [
-        build
-        for name in ("published", "reported")
-        for row in table.rows(table.load(name)["builds"], recipe.release.version, recipe.system)
-        for build in msgspec.convert(row, list[Build])
-    ]
-    if not recipe.compiler.inferred and recipe.compiler.source.startswith("tensorflow/docs"):
-        tested, cuda = recipe.compiler.value, recipe.cuda.value
-        name = "the tested configuration in upstream's install guide"
-        version, cuda = versions.major(tested.version), cuda and versions.minor(cuda)
-        found.append(Build(name, tested.family, version, cuda, cpu_too=True))
+    found = []
+    for name in ("published", "reported"):
+        for row in table.rows(table.load(name)["builds"], recipe.release.version, recipe.system):
+            found += msgspec.convert(row, list[Build])
+    is_documented = recipe.compiler.source.startswith("tensorflow/docs")
+    if is_documented and not recipe.compiler.inferred:
+        found.append(_tested_configuration(recipe))
     return [build for build in found if target in build.targets]
+
+
+def _tested_configuration(recipe: Recipe) -> Build:
+    name = "the tested configuration in upstream's install guide"
+    compiler = recipe.compiler.value
+    cuda = recipe.cuda.value and versions.minor(recipe.cuda.value)
+    return Build(name, compiler.family, versions.major(compiler.version), cuda, cpu_too=True)
 
 
 def cost(release: Release, kind: str) -> Cost:

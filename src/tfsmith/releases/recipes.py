@@ -51,19 +51,18 @@ def recipe(release: Release, system: System) -> Recipe:
         first = next(known for known in all_releases() if _Rows(known, system).of("compiler"))
         raise TfsmithError.of("windows-needs-cmake", version=release.version, nearest=first.version)
     python = rows.last("python", Range.parse)
-    answers = {name: value for row in rows.of("answers") for name, value in row.items()}
-    script = rows.of("configure")[-1][1]
+    pypi_python = rows.cite(python.value, "pypi")
+    if rows.of("pypi_python"):
+        pypi_python = rows.last("pypi_python", Range.parse)
+    answers = table.merged(rows.of("answers"))
+    _, script = rows.of("configure")[-1]  # the source that the facts about configure cite
     return Recipe(
         release=release,
         system=system,
         python=python,
-        pypi_python=(
-            rows.last("pypi_python", Range.parse)
-            if rows.of("pypi_python")
-            else rows.cite(python.value, "pypi")
-        ),
+        pypi_python=pypi_python,
         bazel_range=rows.last("bazel_range", Range.parse),
-        compiler=rows.last("compiler", lambda text: Compiler(*text.partition(" ")[::2])),
+        compiler=rows.last("compiler", _compiler),
         compilers=rows.last("compilers", _compilers),
         pip=rows.cite(rows.joined("pip"), "prerequisites"),
         pip_no_deps=rows.cite(rows.joined("pip_no_deps"), "prerequisites"),
@@ -85,7 +84,8 @@ def recipe(release: Release, system: System) -> Recipe:
 def targets_ever(name: str, system: System) -> list[WheelTarget | LibraryTarget]:
     """Return every form that the wheel or a library has had on `system`, newest first."""
     rows = table.rows(table.load("tensorflow")[name], None, system)
-    return [_wheel(row) if name == "wheel" else _library(row) for row, _ in rows[::-1] if row]
+    read = _wheel if name == "wheel" else _library
+    return [read(row) for row, _ in reversed(rows) if row]
 
 
 class _Rows:
@@ -95,8 +95,11 @@ class _Rows:
         earlier = [r for r in all_releases() if version_key(r.minor) <= version_key(release.minor)]
         if not earlier:
             raise unknown(release.version)
+        # A minor release that the table lacks borrows the rows of the newest before it.
         self._borrowed = earlier[-1].minor != release.minor
-        self._version = earlier[-1].version if self._borrowed else release.version
+        self._version = release.version
+        if self._borrowed:
+            self._version = earlier[-1].version
         self._system = system
         self._data = table.load("tensorflow")
 
@@ -107,10 +110,14 @@ class _Rows:
         return tuple(item for row in self.of(name) for item in row)
 
     def last(self, name: str, read: Callable[[Any], Any]) -> Fact[Any]:
+        """Return the fact in the last row that applies. An empty string there stands for None."""
         value, source = self.of(name)[-1]
-        return self.cite(None if value == "" else read(value), source)
+        if value == "":
+            return self.cite(None, source)
+        return self.cite(read(value), source)
 
     def cite(self, value: Any, source: str) -> Fact[Any]:
+        """Return a value as a fact, which is inferred unless `source` was read for this release."""
         text, *read_for = self._data["sources"][source]
         if self._borrowed:
             return Fact(value, f"as for {self._version}: {text}", inferred=True)
@@ -119,13 +126,16 @@ class _Rows:
         return Fact(value, text, inferred=not read_for)
 
     def packages(self, programs: list[str]) -> SystemPackages:
-        names = self._data["package_names"]
-        return SystemPackages(
-            **{
-                manager: tuple((one, names.get(manager, {}).get(one, one)) for one in programs)
-                for manager in _MANAGERS[self._system]
-            }
-        )
+        by_manager = {}
+        for manager in _MANAGERS[self._system]:
+            renamed = self._data["package_names"].get(manager, {})
+            by_manager[manager] = tuple((name, renamed.get(name, name)) for name in programs)
+        return SystemPackages(**by_manager)
+
+
+def _compiler(text: Any) -> Compiler:
+    family, _, version = text.partition(" ")
+    return Compiler(family, version)
 
 
 def _compilers(row: dict[Any, str]) -> tuple[CompilerRange, ...]:

@@ -25,6 +25,15 @@ class Condition(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     distros: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
 
+    def holds(self, tools: dict[str, str], distro: str | None, target: str) -> bool:
+        """Return whether a build meets each part of the condition that is given."""
+        for tool, span in (("gcc", self.gcc), ("cuda", self.cuda)):
+            if span and tools.get(tool, "") not in Range.parse(span):
+                return False
+        if self.distros and distro not in self.distros:
+            return False
+        return not self.targets or target in self.targets
+
 
 class Repair(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """One fault, and its cure."""
@@ -48,17 +57,9 @@ def applying(
     release: Release, system: System, tools: dict[str, str], distro: str | None, target: str
 ) -> list[Repair]:
     """Return the repairs for one build. `tools` gives the version of each that it uses."""
-
-    def holds(when: Condition) -> bool:
-        spans = (("gcc", when.gcc), ("cuda", when.cuda))
-        return (
-            all(tools.get(tool, "") in Range.parse(span) for tool, span in spans if span)
-            and (not when.distros or distro in when.distros)
-            and (not when.targets or target in when.targets)
-        )
-
-    return [
-        repair
-        for repair in every()
-        if table.rows({repair.releases: True}, release.version, system) and holds(repair.when)
-    ]
+    found = []
+    for repair in every():
+        covers_release = table.covers(repair.releases, release.version, system)
+        if covers_release and repair.when.holds(tools, distro, target):
+            found.append(repair)
+    return found

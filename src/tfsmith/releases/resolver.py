@@ -49,15 +49,22 @@ def resolve(text: str) -> Release:
     if spelling == "latest":
         return all_releases()[-1]
     found = re.fullmatch(_SPELLING, spelling)
-    if found and found["minor"] in _newest_by_minor():
-        minor, patch, candidate = found.groups()
-        if candidate and patch in (None, "0"):
+    release = found and _look_up(found["minor"], found["patch"], found["candidate"])
+    if not release:
+        raise unknown(text)
+    return release
+
+
+def _look_up(minor: str, patch: str | None, candidate: str | None) -> Release | None:
+    if minor not in _newest_by_minor():
+        return None
+    if candidate:
+        if patch in (None, "0"):
             return named(f"{minor}.0-rc{candidate}")
-        if not candidate and not patch:
-            return _newest_by_minor()[minor]
-        if not candidate and f"{minor}.{patch}" in _known():
-            return _known()[f"{minor}.{patch}"]
-    raise unknown(text)
+        return None
+    if patch:
+        return _known().get(f"{minor}.{patch}")
+    return _newest_by_minor()[minor]
 
 
 def unknown(text: str) -> TfsmithError:

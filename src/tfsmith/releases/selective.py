@@ -53,7 +53,9 @@ def session_runtime(release: Release, system: System) -> SessionRuntime | None:
 def cut_library(target: str, release: Release) -> LibraryTarget | None:
     """Return how a whole library is built without LLVM, where that differs from upstream's way."""
     name = f"cut_{target}"
-    return _row(name, release, "linux", LibraryTarget) if name in table.load("selective") else None
+    if name not in table.load("selective"):
+        return None
+    return _row(name, release, "linux", LibraryTarget)
 
 
 def cross_build(release: Release, system: System) -> CrossBuild | None:
@@ -75,4 +77,6 @@ def spans(name: str) -> str:
 
 def _row(name: str, release: Release, system: System, shape: type[T]) -> T | None:
     rows = table.rows(table.load("selective")[name], release.version, system)
-    return msgspec.convert(rows[-1], shape) if rows else None
+    if not rows:
+        return None
+    return msgspec.convert(rows[-1], shape)

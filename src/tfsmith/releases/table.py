@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -23,12 +24,23 @@ def load(name: str) -> dict[str, Any]:
 
 def rows(table: dict[str, Any], version: str | None, system: str = "") -> list[Any]:
     """Return the rows that apply, in the file's order; with no version, all of that system."""
-    found = []
-    for key, row in table.items():
-        systems, span = _split(key)
-        if (not systems or system in systems) and (version is None or version in span):
-            found.append(row)
-    return found
+    return [row for key, row in table.items() if covers(key, version, system)]
+
+
+def covers(key: str, version: str | None, system: str = "") -> bool:
+    """Return whether a row's key, such as `linux macos 2.4-2.9`, applies."""
+    systems, span = _split(key)
+    if systems and system not in systems:
+        return False
+    return version is None or version in span
+
+
+def merged(mappings: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """Return rows that are mappings as one, in which a later row wins."""
+    whole: dict[str, Any] = {}
+    for mapping in mappings:
+        whole |= mapping
+    return whole
 
 
 @cache

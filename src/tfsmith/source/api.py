@@ -18,6 +18,7 @@ from tfsmith.source.request.options import AnyPath, BuildOptions
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    from tfsmith.host.pythons import Python
     from tfsmith.source.running.events import Actions
     from tfsmith.source.selective.comparison import Comparison
 
@@ -29,7 +30,8 @@ class BuildPlan:
     """
 
     def __init__(self, job: BuildJob, plan: Plan) -> None:
-        self._job, self._plan = job, plan
+        self._job = job
+        self._plan = plan
         self.release: str = plan.release.version
         self.platform: str = str(plan.platform)
         self.target: str = plan.pinned.target
@@ -102,7 +104,6 @@ def run_build(
     from tfsmith.source import build
     from tfsmith.source.results import develop as linking
     from tfsmith.source.results import manifest
-    from tfsmith.toolchain import pythons
 
     if isinstance(source, BuildPlan) and options:
         raise TypeError("run_build() takes no options beside a plan; give them to plan_build()")
@@ -111,8 +112,7 @@ def run_build(
         if job.request.platform:
             raise TypeError("run_build() cannot run a plan for another platform; use its script()")
         plan = job.runnable()
-        named = None if isinstance(develop, bool) else os.fspath(develop)
-        python = pythons.resolve(named) if develop else None
+        python = _python_to_develop_in(develop)
         if python:
             linking.check(plan, python)
         warnings = job.announce(plan)
@@ -143,4 +143,16 @@ def run_build(
 def _job(function: str, source: AnyPath | None, options: BuildOptions) -> BuildJob:
     if unknown := sorted(options.keys() - BuildOptions.__optional_keys__):
         raise TypeError(f"{function}() got an unexpected keyword argument {unknown[0]!r}")
-    return BuildJob.of(None if source is None else os.fspath(source), options)
+    if source is None:
+        return BuildJob.of(None, options)
+    return BuildJob.of(os.fspath(source), options)
+
+
+def _python_to_develop_in(develop: AnyPath | bool) -> Python | None:
+    from tfsmith.toolchain import pythons
+
+    if not develop:
+        return None
+    if isinstance(develop, bool):
+        return pythons.resolve(None)
+    return pythons.resolve(os.fspath(develop))

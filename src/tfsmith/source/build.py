@@ -13,13 +13,14 @@ from tfsmith.source.results.manifest import Manifest
 from tfsmith.source.running import bazel_commands, events, stages
 from tfsmith.source.selective import comparison
 from tfsmith.source.selective.comparison import Comparison
-from tfsmith.source.steps import Run
+from tfsmith.source.steps import Run, Stage
 
 
 class Built(msgspec.Struct, frozen=True):
-    """`verified` is what the program that used the result printed; a label's is not run.
+    """A build that has been delivered to `folder`.
 
-    `comparison` is that of a build for some models with the stock runtime.
+    `verified` is what the verifying program printed. It is None for a label, which is not run.
+    `comparison` holds a build for some models against the stock runtime.
     """
 
     folder: Path
@@ -48,39 +49,59 @@ def build(plan: Plan, folder: Path) -> Built:
     delivery.check(folder)
     bazel = bazel_commands.BazelRunner(plan)
     stock, warnings = _stock_runtime(plan)
+    verified = None
     compared = None
     compiling, packaging, *verifying = plan.building
-    (command,) = compiling.steps
-    assert isinstance(command, Run)
     with stages.prepared(plan) as workspace:
         start = time.monotonic()
-        try:
-            stages.run(plan.preflight, workspace, bazel.perform)
-        except TfsmithError as error:
-            # A bundle holds what its target needs, which for a label can be less than the trial's.
-            if error.diagnoses[0].id != "bundle-incomplete":
-                raise
-        with progress.step(compiling.title):
-            actions = bazel.run_with_events(command, f'"{compiling.title}"')[1].actions
+        _try_toolchain(plan, workspace, bazel)
+        actions = _compile(compiling, bazel)
         seconds = round(time.monotonic() - start, 1)
         with delivery.keeping_unverified(plan, folder, packaged=False):
             stages.run(packaging, workspace)
         with delivery.keeping_unverified(plan, folder, packaged=True):
-            said = [stages.run(stage, workspace) for stage in verifying]
+            for stage in verifying:
+                verified = stages.run(stage, workspace)
             if plan.runtime and stock:
                 compared = comparison.compare(plan, plan.runtime, stock)
                 warnings += compared.warnings()
         for warning in warnings:
             progress.warn(warning)
-        manifest = delivery.deliver(plan, Path(stages.resolve_placeholders(plan.product)), folder)
-    log = Path(stages.resolve_placeholders(plan.bazel.log))
-    every = (*bazel.warnings, *warnings)
-    verified = said[-1] if said else None
-    return Built(folder, manifest, verified, log, actions, seconds, every, compared)
+        manifest = delivery.deliver(plan, stages.path_of(plan.product), folder)
+    return Built(
+        folder=folder,
+        manifest=manifest,
+        verified=verified,
+        log=stages.path_of(plan.bazel.log),
+        actions=actions,
+        bazel_seconds=seconds,
+        warnings=(*bazel.warnings, *warnings),
+        comparison=compared,
+    )
+
+
+def _try_toolchain(plan: Plan, workspace: Path, bazel: bazel_commands.BazelRunner) -> None:
+    try:
+        stages.run(plan.preflight, workspace, bazel.perform)
+    except TfsmithError as error:
+        # A bundle holds only what its target needs, and a label can need less than this trial.
+        if error.diagnoses[0].id != "bundle-incomplete":
+            raise
+
+
+def _compile(stage: Stage, bazel: bazel_commands.BazelRunner) -> events.Actions:
+    (command,) = stage.steps
+    assert isinstance(command, Run)
+    with progress.step(stage.title):
+        _, happened = bazel.run_with_events(command, f'"{stage.title}"')
+    return happened.actions
 
 
 def _stock_runtime(plan: Plan) -> tuple[comparison.Stock | None, list[Diagnosis]]:
-    """A machine on which the stock runtime cannot be installed may well be why one builds."""
+    """Return the stock runtime to compare with, or a warning if it cannot be installed.
+
+    That is no error, as it may be the very reason for building from source.
+    """
     if not plan.runtime:
         return None, []
     reason = "--offline cannot install the stock runtime"

@@ -34,27 +34,24 @@ class BuildJob(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, source: str | None, options: BuildOptions) -> "BuildJob":
         """Return the job for a source and its options. Raises TfsmithError."""
-        file, offline = options.get("manifest"), options.get("offline")
-        if (source is None) == (file is None) and (source is not None or not offline):
-            raise bad_usage("Give either a SOURCE, such as 2.22 or a checkout, or --manifest.")
-        if file and options.keys() - WITH_MANIFEST:
-            raise bad_usage(
-                "With --manifest, the only other options allowed are --for, --ops, --jobs,"
-                " --mirror, --compiler, --distdir, --offline and those that start with --remote."
-            )
-        request, recorded = make_request(source or "", options), None
-        if file:
+        _check_usage(source, options)
+        request = make_request(source or "", options)
+        recorded = None
+        if file := options.get("manifest"):
             from tfsmith.source.results import manifest
 
             recorded = manifest.read(Path(file))
             request = _repeated(recorded.request, request)
-        return cls(
-            request, frozenset(options), recorded, Path(offline).absolute() if offline else None
-        )
+        bundle = None
+        if offline := options.get("offline"):
+            bundle = Path(offline).absolute()
+        return cls(request, frozenset(options), recorded, bundle)
 
     def plan(self) -> Plan:
         """Return the plan to show. A release is planned from the table, with no download."""
-        return self.runnable() if self.bundle else prepare.plan(self.request)
+        if self.bundle:
+            return self.runnable()
+        return prepare.plan(self.request)
 
     def runnable(self) -> Plan:
         """Return the plan to run, which is made from the source tree itself."""
@@ -68,7 +65,8 @@ class BuildJob(msgspec.Struct, frozen=True):
         """Report what is about to be built, and the warnings so far. Returns those warnings."""
         what = f"TensorFlow {plan.release.version}, {plan.pinned.target}"
         progress.note(f"{what}: {_listed(dict(plan.tools))}")
-        progress.note("This route: {}. From an empty cache: {}.".format(*plan.outlook.describe()))
+        proof, cost = plan.outlook.describe()
+        progress.note(f"This route: {proof}. From an empty cache: {cost}.")
         warnings = (*plan.warnings, *self._drift(plan))
         for warning in warnings:
             progress.warn(warning)
@@ -81,8 +79,24 @@ class BuildJob(msgspec.Struct, frozen=True):
 
         recorded = _listed(self.recorded.tools, self.recorded.commit)
         here = _listed(dict(plan.tools), manifest.commit(plan))
-        evidence = [f"recorded  {recorded}", f"here      {here}"]
-        return [diagnose("manifest-drift", evidence)] if recorded != here else []
+        if recorded == here:
+            return []
+        return [diagnose("manifest-drift", [f"recorded  {recorded}", f"here      {here}"])]
+
+
+def _check_usage(source: str | None, options: BuildOptions) -> None:
+    has_source = source is not None
+    has_manifest = options.get("manifest") is not None
+    has_both = has_source and has_manifest
+    # A bundle names its own source.
+    has_nothing = not (has_source or has_manifest or options.get("offline"))
+    if has_both or has_nothing:
+        raise bad_usage("Give either a SOURCE, such as 2.22 or a checkout, or --manifest.")
+    if options.get("manifest") and options.keys() - WITH_MANIFEST:
+        raise bad_usage(
+            "With --manifest, the only other options allowed are --for, --ops, --jobs,"
+            " --mirror, --compiler, --distdir, --offline and those that start with --remote."
+        )
 
 
 def _repeated(recorded: BuildRequest, given: BuildRequest) -> BuildRequest:
@@ -98,5 +112,6 @@ def _repeated(recorded: BuildRequest, given: BuildRequest) -> BuildRequest:
 
 
 def _listed(tools: dict[str, str], commit: str | None = None) -> str:
-    tools = tools | ({"commit": commit} if commit else {})
+    if commit:
+        tools = tools | {"commit": commit}
     return ", ".join(f"{name} {version}".strip() for name, version in tools.items())

@@ -47,7 +47,7 @@ class Needs(msgspec.Struct, frozen=True):
 
 
 class BuildPython(msgspec.Struct, frozen=True):
-    """`base` is an installed interpreter; `path` is that of the environment made from it."""
+    """The build's Python: `path` is the interpreter of an environment that is made from `base`."""
 
     version: str
     base: str
@@ -74,8 +74,8 @@ class BuildCompiler(msgspec.Struct, frozen=True):
 class Bazel(msgspec.Struct, frozen=True):
     """How to call Bazel in the prepared tree. `loading` are the flags that `query` takes too.
 
-    No step holds a credential: `secret` has such flags whole, and `mirror` the mirror's password.
-    `downloads` is Bazel's cache of them, if it has one.
+    No step holds a credential. The flags that do are in `secret`, and the mirror's password is in
+    `mirror`. `downloads` is the folder of Bazel's repository cache, if it has one.
     """
 
     start: tuple[str, ...]
@@ -93,7 +93,9 @@ class Bazel(msgspec.Struct, frozen=True):
 
     def command(self, verb: str, *arguments: str) -> Run:
         """Return the step that runs one Bazel command."""
-        flags = self.loading if verb == "query" else self.loading + self.building
+        flags = self.loading
+        if verb != "query":
+            flags += self.building
         argv = (*self.start, verb, *flags, *arguments)
         return Run(argv, self.tree, self.env, self.unset, self.log)
 
@@ -111,8 +113,9 @@ class Runtime(msgspec.Struct, frozen=True):
 
 
 class Outlook(msgspec.Struct, frozen=True):
-    """How far a route is proved, and by what; and what it should take, with the basis of that.
+    """How far a route is proved, and what a build by it should cost.
 
+    `evidence` supports `proof`, and `basis` says where the estimate comes from.
     `memory` and `disk` are in bytes. `hours` are for `jobs` compilers at once, from an empty cache.
     """
 
@@ -127,15 +130,18 @@ class Outlook(msgspec.Struct, frozen=True):
     def describe(self) -> tuple[str, str]:
         """Return in words how far the route is proved, and what it should take."""
         minutes = round(self.hours * 60)
-        time = f"{self.hours:.0f} hours" if minutes >= 120 else f"{max(minutes, 1)} minutes"
+        time = f"{max(minutes, 1)} minutes"
+        if minutes >= 120:
+            time = f"{self.hours:.0f} hours"
         needs = f"{self.memory / 1e9:.0f} GB of memory and {self.disk / 1e9:.0f} GB of disk"
         return _PROOFS[self.proof], f"about {time} with {self.jobs} jobs, {needs}"
 
 
 class Plan(msgspec.Struct, frozen=True):
-    """`provisions` fill the cache. `preparations`, `preflight` and `building` run in `entry`.
+    """All that one build does.
 
-    They leave the result in `product`. `pinned` is the request with each open choice closed.
+    `provisions` fill the cache. `preparations`, `preflight` and `building` run in `entry`, and
+    leave the result in `product`. `pinned` is the request with each open choice closed.
     `blockers` are things that the machine lacks: the plan holds, but cannot run there yet.
     `slower` are the stock binary's fast paths that the result lacks, and `machine` is its
     processor. An `emulated` result is verified under qemu. `cuts` are made in a copy of the tree.
@@ -178,5 +184,7 @@ class Plan(msgspec.Struct, frozen=True):
 
     def readable(self) -> "Plan":
         """Return the plan with its placeholders written out for a reader."""
-        root = "$TFSMITH_CACHE" if self.pinned.platform else str(cache.root())
+        root = "$TFSMITH_CACHE"
+        if not self.pinned.platform:
+            root = str(cache.root())
         return steps.fill(self, {steps.CACHE: root, steps.PATH: "$PATH", steps.VISUAL_CPP: "$VC"})

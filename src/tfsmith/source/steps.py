@@ -4,7 +4,7 @@ What is known only where a plan runs is written into its strings as a placeholde
 by NUL, which no argument or path can hold, so a user's text is never taken for one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -18,6 +18,7 @@ VISUAL_CPP = f"{FENCE}vc{FENCE}"
 
 Variables = tuple[tuple[str, str], ...]
 T = TypeVar("T")
+S = TypeVar("S", bound="Step")
 
 
 class Step(msgspec.Struct, frozen=True, tag_field="kind", tag=str.lower):
@@ -43,7 +44,7 @@ class Unpack(Step, frozen=True):
 
 
 class Install(Step, frozen=True):
-    """Install conda-forge packages. The files under `date_ahead` are then dated as Bazel wants.
+    """Install conda-forge packages, and give the files under `date_ahead` Bazel's future date.
 
     `locked` is every package that `specs` were once solved to. `files`, where given, are the
     packages themselves, and no channel is asked.
@@ -87,7 +88,7 @@ class Link(Step, frozen=True):
 
 
 class Shadow(Step, frozen=True):
-    """Fill `folder` with links to the entries of `source`, but those that match `skip`."""
+    """Fill `folder` with links to the entries of `source`, except those that match `skip`."""
 
     source: str
     folder: str
@@ -151,6 +152,14 @@ class Stage(msgspec.Struct, frozen=True):
     def provided(self) -> bool:
         """Return whether this machine's cache already has the entry that the stage fills."""
         return self.entry is not None and cache.ready(*self.entry.split("/"))
+
+
+def of_kind(kind: type[S], stages: Iterable[Stage]) -> list[S]:
+    """Return the steps of one kind in these stages, in order."""
+    found = []
+    for stage in stages:
+        found += [step for step in stage.steps if isinstance(step, kind)]
+    return found
 
 
 def fill(value: T, values: Mapping[str, str]) -> T:

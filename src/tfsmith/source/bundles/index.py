@@ -18,7 +18,7 @@ DOWNLOADS = "downloads"  # tfsmith's own, as --distdir takes them
 CONDA = "conda"
 WHEELS = "wheels"
 BAZEL = "bazel"  # a --repository_cache
-REPOSITORIES = "repositories"  # those that pip made, which pass Bazel's cache by
+REPOSITORIES = "repositories"  # those that pip made, which are not in Bazel's cache
 SOURCE = "source"  # unless the source is a download
 
 

@@ -4,18 +4,20 @@ import os
 import re
 import stat
 import zipfile
-from fnmatch import fnmatch
 from pathlib import Path
 
 from tfsmith import progress
 from tfsmith.problems import TfsmithError
+from tfsmith.source.running import actions
 
 _PACKED = re.compile(r"\.(gz|tgz|xz|bz2|zst|zip|whl|conda|deb|jar)$|/content_addressable/")
 
 
 def add_file(bundle: zipfile.ZipFile, file: Path, name: str) -> None:
     """Add a file, compressed unless it already is."""
-    method = zipfile.ZIP_STORED if _PACKED.search(name) else zipfile.ZIP_DEFLATED
+    method = zipfile.ZIP_DEFLATED
+    if _PACKED.search(name):
+        method = zipfile.ZIP_STORED
     bundle.write(file, name, method, compresslevel=1)
     progress.update(f"{len(bundle.filelist)} files")
 
@@ -23,21 +25,29 @@ def add_file(bundle: zipfile.ZipFile, file: Path, name: str) -> None:
 def add_tree(bundle: zipfile.ZipFile, tree: Path, name: str, skip: tuple[str, ...] = ()) -> None:
     """Add a folder, less its top entries that match `skip`, and less the bundle itself.
 
-    A link stays one only if it would still work elsewhere. Raises TfsmithError.
+    A link within the folder stays a link, and one to a file outside it becomes a copy. Raises
+    TfsmithError for a link to a folder outside it.
     """
-    tree, own = tree.resolve(), Path(str(bundle.filename)).resolve()
-    waiting = [each for each in tree.iterdir() if not any(fnmatch(each.name, s) for s in skip)]
+    tree = tree.resolve()
+    bundle_file = Path(str(bundle.filename)).resolve()
+    waiting = actions.entries(tree, skip)
     while waiting:
         path = waiting.pop()
         member = f"{name}/{path.relative_to(tree).as_posix()}"
-        target = Path(os.path.realpath(path)) if path.is_symlink() else None
-        if target and target.is_relative_to(tree):
-            link = zipfile.ZipInfo(member)
-            link.external_attr = (stat.S_IFLNK | 0o777) << 16
-            bundle.writestr(link, os.path.relpath(target, path.parent))
-        elif target and target.is_dir():
-            raise TfsmithError.of("bundle-link-leaves-tree", link=path)
-        elif path.is_dir():
+        if path.is_symlink():
+            target = Path(os.path.realpath(path))
+            if target.is_relative_to(tree):
+                _add_link(bundle, member, os.path.relpath(target, path.parent))
+                continue
+            if target.is_dir():
+                raise TfsmithError.of("bundle-link-leaves-tree", link=path)
+        if path.is_dir():
             waiting += path.iterdir()
-        elif path.is_file() and path != own:
+        elif path.is_file() and path != bundle_file:
             add_file(bundle, path, member)
+
+
+def _add_link(bundle: zipfile.ZipFile, name: str, target: str) -> None:
+    link = zipfile.ZipInfo(name)
+    link.external_attr = (stat.S_IFLNK | 0o777) << 16
+    bundle.writestr(link, target)

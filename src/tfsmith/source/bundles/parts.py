@@ -3,7 +3,6 @@
 import tempfile
 import zipfile
 from pathlib import Path
-from typing import TypeVar
 
 from tfsmith import disk, progress
 from tfsmith.host.pythons import Python
@@ -13,15 +12,15 @@ from tfsmith.source.bundles.packing import add_file, add_tree
 from tfsmith.source.plan import Plan
 from tfsmith.source.planning.workspace import GENERATED
 from tfsmith.source.running import stages
+from tfsmith.source.steps import S
 from tfsmith.toolchain import conda, downloads, pythons, tensorflows
 
-S = TypeVar("S", bound=steps.Step)
 # The wheel that the build makes takes the place of PyPI's.
 _OWN_WHEELS = ("tensorflow-", "tensorflow_cpu-", "tensorflow_intel-")
 
 
 def add_downloads(made: Plan, bundle: zipfile.ZipFile) -> None:
-    """Add tfsmith's own downloads, each that has no pin with its hash beside it."""
+    """Add tfsmith's own downloads. One that has no pin gets a file with its hash beside it."""
     with progress.step("Pack the downloads"):
         for bare in _of_kind(made, steps.Download):
             step = stages.with_logins(bare, routes.of_plan(made).logins())
@@ -57,9 +56,8 @@ def add_wheels(made: Plan, bundle: zipfile.ZipFile) -> tuple[tuple[str, ...], ..
             wanted = list(step.requirements)
             if step.wheels:  # it is not built yet, but needs what the nearest one on PyPI needs
                 wanted.append(tensorflows.requirements(made.release)[0].replace("==", "<="))
-            pythons.gather(
-                Python(Path(step.python), step.version), wanted, step.no_deps, Path(folder)
-            )
+            python = Python(Path(step.python), step.version)
+            pythons.gather(python, wanted, step.no_deps, Path(folder))
         for wheel in sorted(Path(folder).iterdir()):
             if not wheel.name.startswith(_OWN_WHEELS):
                 add_file(bundle, wheel, f"{index.WHEELS}/{wheel.name}")
@@ -69,13 +67,8 @@ def add_wheels(made: Plan, bundle: zipfile.ZipFile) -> tuple[tuple[str, ...], ..
 def add_source(made: Plan, bundle: zipfile.ZipFile) -> None:
     """Add a copy of the source, unless it is among the downloads."""
     getting = [each for each in made.provisions if str(each.entry).startswith("source/")]
-    if not any(isinstance(step, steps.Download) for each in getting for step in each.steps):
-        add_tree(
-            bundle,
-            Path(stages.resolve_placeholders(made.source_tree)),
-            index.SOURCE,
-            (".git", *GENERATED),
-        )
+    if not steps.of_kind(steps.Download, getting):
+        add_tree(bundle, stages.path_of(made.source_tree), index.SOURCE, (".git", *GENERATED))
 
 
 def add_repositories(made: Plan, bundle: zipfile.ZipFile) -> tuple[str, ...]:
@@ -83,7 +76,7 @@ def add_repositories(made: Plan, bundle: zipfile.ZipFile) -> tuple[str, ...]:
 
     From 2.14 Bazel runs pip, which leaves each wheel at the top of its repository.
     """
-    external = Path(stages.resolve_placeholders(made.bazel.output_base), "external")
+    external = stages.path_of(made.bazel.output_base) / "external"
     folders = sorted({wheel.parent for wheel in external.glob("*/*.whl")})
     names = tuple(folder.name for folder in folders if not folder.is_symlink())
     for name in names:
@@ -98,5 +91,6 @@ def add_bazel_downloads(entries: list[Path], bundle: zipfile.ZipFile) -> None:
 
 
 def _of_kind(made: Plan, kind: type[S]) -> list[S]:
-    found = (step for stage in made.stages for step in stage.steps if isinstance(step, kind))
-    return [stages.resolve_placeholders(step) for step in dict.fromkeys(found)]
+    """Return each of the plan's steps of one kind once, with its placeholders filled."""
+    distinct = dict.fromkeys(steps.of_kind(kind, made.stages))
+    return [stages.resolve_placeholders(step) for step in distinct]

@@ -12,7 +12,7 @@ from tfsmith.host.platforms import Platform
 from tfsmith.host.programs import Bazel, Jdk
 from tfsmith.host.pythons import Python
 from tfsmith.host.windows import VisualStudio
-from tfsmith.problems import Diagnosis
+from tfsmith.problems import Diagnosis, diagnose
 from tfsmith.releases import Fact, Recipe
 from tfsmith.source import routes
 from tfsmith.source.plan import Choice
@@ -64,14 +64,18 @@ class PlanBuilder:
     """Collects what each part of the planner decides. Problems add up, to be reported together."""
 
     def __init__(self, request: BuildRequest, recipe: Recipe, host: Host, entry: str) -> None:
-        self.request, self.recipe, self.host = request, recipe, host
+        self.request = request
+        self.recipe = recipe
+        self.host = host
         self.route = routes.of(request)
         self.release = recipe.release.version
         self.system = host.platform.system
         self.windows = self.system == "windows"
         self.work = f"{CACHE}/{entry}"
-        # On Windows, packaging reads bazel-tensorflow/, which Bazel names after this folder.
-        self.tree = f"{self.work}/{'tensorflow' if self.windows else 'tree'}"
+        self.tree = f"{self.work}/tree"
+        if self.windows:
+            # Packaging reads bazel-tensorflow/ there, which Bazel names after this folder.
+            self.tree = f"{self.work}/tensorflow"
         self.choices: list[Choice] = []
         self.problems: list[Diagnosis] = []
         self.blockers: list[Diagnosis] = []  # what the machine lacks, and its user can cure
@@ -94,7 +98,8 @@ class PlanBuilder:
         self.machine: str = host.platform.machine  # that the result runs on
         self.emulator: tuple[str, ...] = ()  # the start of a command that runs it here
         self.features: dict[str, bool] = {}
-        self.jobs, self.heap = 8, 4 << 30  # as taken for a machine whose size is not known
+        self.jobs = 8  # this and the heap are assumed of a machine whose size is not known
+        self.heap = 4 << 30
         self.cuda: str | None = None  # its version, once chosen
         self.visual_studio: str | None = None
         self.image = host.platform.image
@@ -102,12 +107,20 @@ class PlanBuilder:
 
     def choose(self, name: str, value: str, reason: str, fact: Fact[Any] | None = None) -> None:
         """Record a decision, with the fact that it rests on."""
-        source, inferred = (fact.source, fact.inferred) if fact else ("", False)
-        self.choices.append(Choice(name, value, reason, source, inferred))
+        if fact:
+            self.choices.append(Choice(name, value, reason, fact.source, fact.inferred))
+        else:
+            self.choices.append(Choice(name, value, reason))
+
+    def bad_usage(self, message: str) -> None:
+        """Add the problem for options that cannot be used as they were given."""
+        self.problems.append(diagnose("bad-usage", message=message, command="tfsmith plan"))
 
     def answer(self, **answers: str) -> None:
         """Give configure those of these answers that this release reads."""
-        self.answers |= {k: v for k, v in answers.items() if k in self.recipe.variables.value}
+        for name, value in answers.items():
+            if name in self.recipe.variables.value:
+                self.answers[name] = value
 
     def conda(self, specs: list[str], reason: str, date_ahead: str | None = None) -> str:
         """Provision conda-forge packages, and return their prefix."""

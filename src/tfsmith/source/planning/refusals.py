@@ -13,13 +13,17 @@ _ANDROID = re.compile(r"--config[= ]android\w*")
 
 
 def check(builder: PlanBuilder) -> None:
-    """Add a problem, or a blocker, for each."""
-    platform, flags = builder.host.platform, " ".join(builder.request.bazel_args)
-    apple_silicon = (platform.system, platform.machine) == ("macos", "aarch64")
-    if apple_silicon and builder.release not in APPLE_SILICON:
+    """Add a problem, or a blocker, for each reason to refuse the request."""
+    on_apple_silicon = builder.system == "macos" and builder.host.platform.machine == "aarch64"
+    if on_apple_silicon and builder.release not in APPLE_SILICON:
         builder.problems.append(diagnose("apple-silicon-unsupported", release=builder.release))
-    named_ndk = builder.request.label and "ANDROID_NDK_HOME=" in flags
-    if (android := _ANDROID.search(flags)) and not named_ndk:
+
+    flags = " ".join(builder.request.bazel_args)
+    android = _ANDROID.search(flags)
+    names_ndk = builder.request.label and "ANDROID_NDK_HOME=" in flags
+    if android and not names_ndk:
         builder.problems.append(diagnose("android-unsupported", flag=android[0]))
-    if builder.windows and builder.release in NEEDS_SYMLINKS and not builder.host.symlinks:
+
+    needs_symlinks = builder.windows and builder.release in NEEDS_SYMLINKS
+    if needs_symlinks and not builder.host.symlinks:
         builder.blockers.append(diagnose("symlinks-forbidden", release=builder.release))

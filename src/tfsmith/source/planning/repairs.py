@@ -11,29 +11,42 @@ SCRIPT = "repair_script.py"
 
 
 def apply(builder: PlanBuilder, python: str, cuts: tuple[Cut, ...]) -> tuple[Step, ...]:
-    """Add each repair's flags and programs. Returns the steps that make them and the cuts."""
-    facts = (builder.system, builder.tools, builder.host.platform.distro, builder.request.target)
-    found = repairs.applying(builder.recipe.release, *facts)
+    """Add each repair's flags and programs. Returns the steps that edit the tree, cuts included."""
+    found = repairs.applying(
+        builder.recipe.release,
+        builder.system,
+        builder.tools,
+        builder.host.platform.distro,
+        builder.request.target,
+    )
+    edits: list[repairs.Substitution] = []
     for repair in found:
-        builder.building += repair.flags
-        for program in repair.programs:
-            prefix = builder.conda([program], repair.reason)
-            builder.launchers[program] = (f"{prefix}/bin/{program}",)
-        files = dict.fromkeys(edit.file.rpartition("/")[2] for edit in repair.edits)
-        parts = [*repair.flags, *(f"edits {name}" for name in files)]
-        parts += [f"{program} from conda-forge" for program in repair.programs]
-        builder.choose("repair", ", ".join(parts), repair.reason, Fact(None, repair.source, False))
-    edits = [edit for repair in found for edit in repair.edits]
-    steps: list[Step] = []
+        _add(builder, repair)
+        edits += repair.edits
+    new_files: list[Step] = []
     for cut in cuts:
         edits += cut.substitutions()
-        steps += [Write(f"{builder.tree}/{path}", text) for path, text in cut.new_files()]
+        new_files += [Write(f"{builder.tree}/{path}", text) for path, text in cut.new_files()]
     if not edits:
         return ()
-    script, listed = f"{builder.work}/patches/{SCRIPT}", f"{builder.work}/patches/repairs.json"
+    script = f"{builder.work}/patches/{SCRIPT}"
+    listed = f"{builder.work}/patches/repairs.json"
     return (
-        *steps,
+        *new_files,
         Write(script, (FILES / SCRIPT).read_text(encoding="utf-8")),
         Write(listed, msgspec.json.format(msgspec.json.encode(edits)).decode()),
         Run((python, script, listed), builder.tree),
     )
+
+
+def _add(builder: PlanBuilder, repair: repairs.Repair) -> None:
+    builder.building += repair.flags
+    parts = list(repair.flags)
+    files = dict.fromkeys(edit.file.rpartition("/")[2] for edit in repair.edits)
+    parts += [f"edits {name}" for name in files]
+    for program in repair.programs:
+        prefix = builder.conda([program], repair.reason)
+        builder.launchers[program] = (f"{prefix}/bin/{program}",)
+        parts.append(f"{program} from conda-forge")
+    fact = Fact(None, repair.source, inferred=False)
+    builder.choose("repair", ", ".join(parts), repair.reason, fact)

@@ -5,7 +5,7 @@ import shutil
 import socket
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import astuple, replace
 
 from tfsmith import cache, disk
 from tfsmith.host import compilers, cpus, gpus, platforms, programs, pythons, resources
@@ -17,26 +17,22 @@ from tfsmith.source import routes
 from tfsmith.source.planning.builder import Host
 from tfsmith.source.planning.tools.compiler import accepts
 from tfsmith.source.request import BuildRequest
+from tfsmith.source.steps import Variables
 
 _PROGRAMS = ("bash", "g++", "git", "patch", "unzip", "zip", "which", "qemu-x86_64")
 
 
 def elsewhere(request: BuildRequest, platform: platforms.Platform, recipe: Recipe) -> Host:
     """Return the little that is known of a machine that `--platform` names."""
-    python = _python(request, recipe, search=False)
-    return Host(platform, here=False, python_version=python.minor if python else None)
+    host = Host(platform, here=False)
+    if python := _python(request, recipe, search=False):
+        host = replace(host, python_version=python.minor)
+    return host
 
 
 def here(request: BuildRequest, platform: platforms.Platform, recipe: Recipe) -> Host:
     """Return this machine's facts. Raises TfsmithError for a named tool that does not run."""
     python = _python(request, recipe, search=True)
-    windows = platform.system == "windows"
-    msys2 = msys2_folder() if windows else None
-    search = str(msys2 / "usr/bin") if msys2 else None
-    wanted = {*_PROGRAMS}
-    for packages in (recipe.system_packages.value, recipe.wheel_packages.value):
-        wanted |= {name for listed in msgspec.structs.astuple(packages) for name, _ in listed}
-    found = () if windows else _compilers(request, recipe)
     host = Host(
         platform,
         here=True,
@@ -44,48 +40,74 @@ def here(request: BuildRequest, platform: platforms.Platform, recipe: Recipe) ->
         cores=resources.cores(),
         memory=resources.memory(),
         free_disk=resources.free_disk(cache.root()),
-        python=python,
-        python_version=python.minor if python else None,
-        python_has_headers=bool(python and _has_headers(python)),
-        compilers=found,
-        digests=tuple(
-            (str(each.cc), disk.digest(each.cc)) for each in found[0 if request.cuda else -1 :]
-        ),
         cpu_features=cpus.current().features,
         loopback=_has_loopback(),
         own_pypi="PIP_INDEX_URL" in os.environ,
-        bazels=_bazels(request),
-        jdks=programs.jdks() if recipe.jdk.value else (),
-        gpus=gpus.gpus() if request.cuda else (),
-        toolkits=gpus.cuda_toolkits() if request.cuda else (),
-        studios=visual_studios() if windows else (),
-        msys2=msys2,
-        programs=frozenset(name for name in wanted if _has(name, search)),
-        symlinks=not windows or _can_link(),
-        system_python=_has("python", search),
-        variables=tuple(
-            (name, os.environ[name])
-            for feature in recipe.features.value
-            for name in feature.needs
-            if name in os.environ
-        ),
+        variables=_feature_variables(recipe),
     )
-    return _bare(host) if request.site.self_contained else host
+    if python:
+        has_headers = _has_headers(python)
+        host = replace(
+            host, python=python, python_version=python.minor, python_has_headers=has_headers
+        )
+    if platform.system == "windows":
+        host = replace(host, studios=visual_studios(), msys2=msys2_folder(), symlinks=_can_link())
+    else:
+        host = _with_compilers(host, request, recipe)
+    if not (routes.of(request).bazel or request.bazel):
+        host = replace(host, bazels=programs.bazels())
+    if recipe.jdk.value:
+        host = replace(host, jdks=programs.jdks())
+    if request.cuda:
+        host = replace(host, gpus=gpus.gpus(), toolkits=gpus.cuda_toolkits())
+    host = _with_programs(host, recipe)
+    if request.site.self_contained:
+        host = _without_own_tools(host)
+    return host
 
 
-def _bare(host: Host) -> Host:
-    """A bundle brings every tool that can be provisioned, so both of its machines plan alike."""
-    programs = host.programs - {"patchelf"}
-    return msgspec.structs.replace(host, python=None, bazels=(), jdks=(), programs=programs)
+def _feature_variables(recipe: Recipe) -> Variables:
+    """Return those of the user's variables that an optional feature needs."""
+    names: list[str] = []
+    for feature in recipe.features.value:
+        names += feature.needs
+    return tuple((name, os.environ[name]) for name in names if name in os.environ)
+
+
+def _with_compilers(host: Host, request: BuildRequest, recipe: Recipe) -> Host:
+    found = _compilers(request, recipe)
+    # Without CUDA, the search stops at the one that will be used.
+    usable = found if request.cuda else found[-1:]
+    digests = tuple((str(each.cc), disk.digest(each.cc)) for each in usable)
+    return replace(host, compilers=found, digests=digests)
+
+
+def _with_programs(host: Host, recipe: Recipe) -> Host:
+    wanted = set(_PROGRAMS)
+    for packages in (recipe.system_packages.value, recipe.wheel_packages.value):
+        for listed in astuple(packages):
+            wanted.update(program for program, _ in listed)
+    search = None
+    if host.msys2:
+        search = str(host.msys2 / "usr/bin")
+    found = frozenset(name for name in wanted if _has(name, search))
+    return replace(host, programs=found, system_python=_has("python", search))
+
+
+def _without_own_tools(host: Host) -> Host:
+    """Hide the tools that a bundle brings, so that both of its machines make the same plan."""
+    return replace(host, python=None, bazels=(), jdks=(), programs=host.programs - {"patchelf"})
 
 
 def _has(program: str, search: str | None) -> bool:
-    """Some of Bazel's actions get only the system's own PATH, and look for Python there."""
-    return bool(shutil.which(program, path=os.defpath if "python" in program else search))
+    if "python" in program:
+        # Some of Bazel's actions get only the system's own PATH, and look for Python there.
+        search = os.defpath
+    return bool(shutil.which(program, path=search))
 
 
 def _can_link() -> bool:
-    """Windows allows it only in developer mode, or to an administrator."""
+    """Try a symbolic link, which Windows allows only in developer mode or to an administrator."""
     import tempfile
 
     with tempfile.TemporaryDirectory() as folder:
@@ -97,7 +119,7 @@ def _can_link() -> bool:
 
 
 def _has_loopback() -> bool:
-    """A new network namespace has none until someone brings it up."""
+    """Return whether the loopback interface is up. In a new network namespace it is not."""
     try:
         with socket.socket(type=socket.SOCK_DGRAM) as probe:
             probe.connect(("127.0.0.1", 1))  # finds a route, and sends nothing
@@ -107,17 +129,31 @@ def _has_loopback() -> bool:
 
 
 def _python(request: BuildRequest, recipe: Recipe, *, search: bool) -> pythons.Python | None:
-    """The one asked for; else the active one if the release accepts it; else its newest."""
-    spec, accepted = request.python, recipe.python.value
+    """Return the Python that was asked for, or else the active one if the release accepts it.
+
+    Failing both, it is an installed one of the newest version that the release accepts. Without
+    `search`, none is looked for by its version.
+    """
+    spec = request.python
+    accepted = recipe.python.value
     if spec and not pythons.VERSION.fullmatch(spec):
-        path = pythons.named(spec)
-        if not (named := path and pythons.describe(path)):
-            raise TfsmithError.of("python-not-found", spec=spec)
-        return named
-    if not spec and (active := pythons.describe(pythons.active())) and active.minor in accepted:
-        return active
+        return _named_python(spec)
+    if not spec:
+        active = pythons.describe(pythons.active())
+        if active and active.minor in accepted:
+            return active
     version = spec or accepted.high
-    return pythons.find(version) if search and version else None
+    if search and version:
+        return pythons.find(version)
+    return None
+
+
+def _named_python(spec: str) -> pythons.Python:
+    path = pythons.named(spec)
+    python = path and pythons.describe(path)
+    if not python:
+        raise TfsmithError.of("python-not-found", spec=spec)
+    return python
 
 
 def _has_headers(python: pythons.Python) -> bool:
@@ -127,9 +163,9 @@ def _has_headers(python: pythons.Python) -> bool:
 
 
 def _compilers(request: BuildRequest, recipe: Recipe) -> tuple[compilers.Compiler, ...]:
-    """Those found, up to the first that will do: each costs a process."""
+    """Return the installed compilers, up to the first that fits, as each costs a process."""
     if request.compiler:
-        if request.compiler.partition("=")[1]:
+        if "=" in request.compiler:  # a version to provision
             return ()
         named = compilers.describe(Path(shutil.which(request.compiler) or request.compiler))
         if not named:
@@ -146,10 +182,10 @@ def _compilers(request: BuildRequest, recipe: Recipe) -> tuple[compilers.Compile
 
 
 def _canonical(compiler: compilers.Compiler) -> compilers.Compiler:
-    """Its path is in every key, and the order of PATH decides between /bin and /usr/bin."""
-    cc, cxx = (each.parent.resolve() / each.name for each in (compiler.cc, compiler.cxx))
-    return msgspec.structs.replace(compiler, cc=cc, cxx=cxx)
+    """Resolve the links in a compiler's folder, as its path is in every one of Bazel's keys.
 
-
-def _bazels(request: BuildRequest) -> tuple[programs.Bazel, ...]:
-    return () if routes.of(request).bazel or request.bazel else programs.bazels()
+    Otherwise the order of PATH would decide between /bin and /usr/bin.
+    """
+    cc = compiler.cc.parent.resolve() / compiler.cc.name
+    cxx = compiler.cxx.parent.resolve() / compiler.cxx.name
+    return replace(compiler, cc=cc, cxx=cxx)

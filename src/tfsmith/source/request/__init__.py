@@ -22,7 +22,8 @@ class NetworkOptions(msgspec.Struct, frozen=True):
 
     `bundle` is the folder of an unpacked bundle, and `vendored` its repositories. `prefetching`
     says that the build is only analysed, in a folder of its own, to learn what it needs.
-    `logins` open the request's URLs, and `secret_flags` are those for Bazel that hold a credential.
+    `logins` are the credentials of the request's URLs, and `secret_flags` are the flags for Bazel
+    that hold one.
     """
 
     remote_cache: str | None = None
@@ -118,4 +119,6 @@ class BuildRequest(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unkno
     @property
     def label(self) -> str | None:
         """The target, if it is a Bazel label."""
-        return None if self.target in TARGETS else self.target
+        if self.target in TARGETS:
+            return None
+        return self.target

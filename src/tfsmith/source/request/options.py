@@ -53,39 +53,45 @@ class BuildOptions(TypedDict, total=False):
 
 def make_request(source: str, options: BuildOptions) -> BuildRequest:
     """Return the request for a source and its options. Raises TfsmithError for a wrong one."""
-    sha256, target = options.get("sha256"), options.get("target", "wheel")
-    origin, jobs = options.get("origin", "upstream"), options.get("jobs")
-    if sha256 and not re.fullmatch(r"[0-9a-fA-F]{64}", sha256):
-        raise _invalid("--sha256", "a SHA-256 has 64 hexadecimal digits")
-    if not target.strip():
-        raise _invalid("--target", f"give {', '.join(TARGETS)} or a //label")
+    sha256 = _sha256(options.get("sha256"))
+    target = _target(options.get("target", "wheel"))
+    origin = options.get("origin", "upstream")
     if origin not in ("upstream", "debian"):
         raise _invalid("--from", "give upstream or debian")
+    jobs = options.get("jobs")
     if jobs is not None and jobs < 1:
         raise _invalid("--jobs", "give 1 or more")
-    cuda_arch, debug_in = split(options.get("cuda_arch", ())), _each(options.get("debug_in", ()))
-    cuda = options.get("cuda", bool(cuda_arch or options.get("cuda_version")))
+
+    # A detail of CUDA or of debugging turns that on, unless it is turned off by name.
+    cuda_arch = split(options.get("cuda_arch", ()))
+    cuda_version = options.get("cuda_version")
+    cuda = options.get("cuda", bool(cuda_arch or cuda_version))
+    if not cuda:
+        cuda_version = None
+    debug_in = _each(options.get("debug_in", ()))
     debug = options.get("debug", bool(debug_in))
-    python, compiler = options.get("python"), options.get("compiler")
+    if not debug:
+        debug_in = ()
+
     request = BuildRequest(
         source=source,
-        target=target.lower() if target.lower() in TARGETS else target,
+        target=target,
         origin=origin,
         ref=options.get("ref"),
-        sha256=sha256 and sha256.lower(),
+        sha256=sha256,
         mirror=_url("--mirror", options.get("mirror"), "http", "https"),
         patches=tuple(patches.read(Path(file)) for file in _each(options.get("patches", ()))),
-        python=os.fspath(python) if python else None,
+        python=_tool(options.get("python")),
         bazel=options.get("bazel"),
-        compiler=os.fspath(compiler) if compiler else None,
+        compiler=_tool(options.get("compiler")),
         cpu=options.get("cpu") or None,
         cuda=cuda,
-        cuda_version=options.get("cuda_version") if cuda else None,
+        cuda_version=cuda_version,
         cuda_arch=cuda_arch,
         enable=split(options.get("enable", ())),
         disable=split(options.get("disable", ())),
         debug=debug,
-        debug_in=debug_in if debug else (),
+        debug_in=debug_in,
         jobs=jobs,
         bazel_args=_each(options.get("bazel_args", ())),
         platform=options.get("platform"),
@@ -99,7 +105,7 @@ def make_request(source: str, options: BuildOptions) -> BuildRequest:
 
 def split(given: Words) -> tuple[str, ...]:
     """Return the words of one or more lists such as `8.0,9.0`."""
-    return tuple(word for value in _each(given) for word in re.split(r"[,;\s]+", value) if word)
+    return tuple(re.findall(r"[^,;\s]+", " ".join(_each(given))))
 
 
 def bad_usage(message: str) -> TfsmithError:
@@ -107,11 +113,35 @@ def bad_usage(message: str) -> TfsmithError:
     return TfsmithError.of("bad-usage", message=message, command="tfsmith build")
 
 
+def _sha256(given: str | None) -> str | None:
+    if not given:
+        return given
+    if not re.fullmatch(r"[0-9a-fA-F]{64}", given):
+        raise _invalid("--sha256", "a SHA-256 has 64 hexadecimal digits")
+    return given.lower()
+
+
+def _target(given: str) -> str:
+    if not given.strip():
+        raise _invalid("--target", f"give {', '.join(TARGETS)} or a //label")
+    if given.lower() in TARGETS:
+        return given.lower()
+    return given
+
+
+def _tool(given: AnyPath | None) -> str | None:
+    if not given:
+        return None
+    return os.fspath(given)
+
+
 def _network(options: BuildOptions) -> NetworkOptions:
-    cache, executor = options.get("remote_cache"), options.get("remote_executor")
     folders = _absolute(options.get("distdirs", ()))
-    if missing := [folder for folder in folders if not os.path.isdir(folder)]:
-        raise _invalid("--distdir", f"{missing[0]} is not a folder")
+    for folder in folders:
+        if not os.path.isdir(folder):
+            raise _invalid("--distdir", f"{folder} is not a folder")
+    cache = options.get("remote_cache")
+    executor = options.get("remote_executor")
     return NetworkOptions(
         remote_cache=_url("--remote-cache", cache, "http", "https", "grpc", "grpcs"),
         remote_executor=_url("--remote-executor", executor, "grpc", "grpcs"),
@@ -122,39 +152,47 @@ def _network(options: BuildOptions) -> NetworkOptions:
 
 
 def _url(flag: str, value: str | None, *schemes: str) -> str | None:
-    """An error never quotes the address, because it can hold a password."""
+    """Check a URL and normalise it. An error never quotes it, because it can hold a password."""
     if not value or not value.strip():
         return None  # an empty value overrides the settings file
     scheme, _, rest = value.strip().partition("://")
-    if scheme.lower() not in schemes:
-        raise _invalid(flag, f"start it with {' or '.join(f'{each}://' for each in schemes)}")
-    url = f"{scheme.lower()}://{rest.replace(' ', '%20')}"
-    try:
-        parts = urlsplit(url)
-        valid = parts.hostname and parts.port != 0 and parts.hostname.encode("idna")
-    except ValueError:
-        valid = None
-    if not valid or re.search(r"[\x00-\x20?#]", url):
+    scheme = scheme.lower()
+    if scheme not in schemes:
+        starts = " or ".join(f"{each}://" for each in schemes)
+        raise _invalid(flag, f"start it with {starts}")
+    url = f"{scheme}://{rest.replace(' ', '%20')}"
+    if not _has_valid_host(url) or re.search(r"[\x00-\x20?#]", url):
         form = "[USER:PASSWORD@]HOST[:PORT][/PATH], with any of /?# in a password %-encoded"
-        raise _invalid(flag, f"give {scheme.lower()}://{form}")
+        raise _invalid(flag, f"give {scheme}://{form}")
     return url
 
 
+def _has_valid_host(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        if not parts.hostname or parts.port == 0:
+            return False
+        return bool(parts.hostname.encode("idna"))
+    except ValueError:
+        return False
+
+
 def _header(text: str) -> Secret:
-    """Takes NAME=VALUE, or NAME: VALUE as curl does."""
-    if not (header := re.fullmatch(r"([\w.-]+) *[=:] *([ -~]+)", text.strip(), re.ASCII)):
+    """Read a header that is given as NAME=VALUE, or as curl's NAME: VALUE."""
+    header = re.fullmatch(r"([\w.-]+) *[=:] *([ -~]+)", text.strip(), re.ASCII)
+    if not header:
         example = "'Authorization=Bearer TOKEN'"
         raise _invalid("--remote-header", f"give NAME=VALUE, in ASCII, such as {example}")
     return Secret(f"{header[1]}={header[2]}")
 
 
 def _absolute(given: Paths) -> tuple[str, ...]:
-    """Returns each path once, in a form that holds in any folder."""
+    """Return the paths as absolute ones, each once."""
     return tuple(dict.fromkeys(map(os.path.abspath, _each(given))))
 
 
 def _each(given: AnyPath | Iterable[AnyPath]) -> tuple[str, ...]:
-    """One value stands for a list of one."""
+    """Return an option's values, whether it was given one or a list."""
     if isinstance(given, str | os.PathLike):
         return (os.fspath(given),)
     return tuple(os.fspath(each) for each in given)

@@ -35,7 +35,8 @@ def keeping_unverified(plan: Plan, folder: Path, *, packaged: bool) -> Iterator[
     try:
         yield
     except TfsmithError as error:
-        product, kept = Path(stages.resolve_placeholders(plan.product)), folder / UNVERIFIED
+        product = stages.path_of(plan.product)
+        kept = folder / UNVERIFIED
         try:
             if not packaged:
                 disk.remove_tree(product)
@@ -57,19 +58,7 @@ def deliver(plan: Plan, product: Path, folder: Path, unverified: str | None = No
     if not files:
         raise TfsmithError.of("nothing-built", target=plan.pinned.target)
     outputs = {file.relative_to(product).as_posix(): disk.digest(file) for file in files}
-    earlier = _earlier(folder)
-    present = {
-        name: disk.digest(folder / name) if (folder / name).is_file() else ""
-        for name in {*outputs, *earlier}
-        if (folder / name).exists()
-    }
-    ours = {
-        name for name, found in present.items() if found in (earlier.get(name), outputs.get(name))
-    }
-    if foreign := sorted(outputs.keys() & present.keys() - ours):
-        raise TfsmithError.of("output-in-the-way", foreign[:LISTED], folder=folder)
-    for name in ours - outputs.keys():
-        (folder / name).unlink()
+    present = _make_room(folder, outputs)
     for name, sha256 in outputs.items():
         if present.get(name) != sha256:
             with disk.replacing(folder / name) as draft:
@@ -79,9 +68,45 @@ def deliver(plan: Plan, product: Path, folder: Path, unverified: str | None = No
     return record
 
 
-def _earlier(folder: Path) -> dict[str, str]:
-    """The files of the last build here. A manifest is a user's file, so its names are checked."""
+def _make_room(folder: Path, outputs: dict[str, str]) -> dict[str, str]:
+    """Remove the last build's files that this one lacks. Returns the hashes of what was there.
+
+    Raises TfsmithError, and removes nothing, if an output would replace a file of the user's.
+    """
+    earlier = _earlier_outputs(folder)
+    present = _hashes(folder, {*outputs, *earlier})
+    ours = set()
+    for name, sha256 in present.items():
+        if sha256 in (earlier.get(name), outputs.get(name)):
+            ours.add(name)
+    users = present.keys() - ours
+    if in_the_way := sorted(users & outputs.keys()):
+        raise TfsmithError.of("output-in-the-way", in_the_way[:LISTED], folder=folder)
+    for name in ours - outputs.keys():
+        (folder / name).unlink()
+    return present
+
+
+def _hashes(folder: Path, names: set[str]) -> dict[str, str]:
+    """Return the SHA-256 of each of these that exists, or an empty one if it is not a file."""
+    hashes = {}
+    for name in names:
+        path = folder / name
+        if path.is_file():
+            hashes[name] = disk.digest(path)
+        elif path.exists():
+            hashes[name] = ""
+    return hashes
+
+
+def _earlier_outputs(folder: Path) -> dict[str, str]:
+    """Return the files of the last build here, each with its SHA-256."""
     if not (folder / manifest.NAME).exists():
         return {}
     outputs = manifest.read(folder).outputs
-    return {k: v for k, v in outputs.items() if not Path(k).anchor and ".." not in Path(k).parts}
+    # A manifest is a user's file, so a name in it could lead anywhere.
+    return {name: sha256 for name, sha256 in outputs.items() if _stays_inside(Path(name))}
+
+
+def _stays_inside(path: Path) -> bool:
+    return not path.anchor and ".." not in path.parts

@@ -29,9 +29,10 @@ def check(plan: Plan, python: Python) -> None:
 def install(plan: Plan, wheel: Path, python: Python) -> int:
     """Install the wheel, link its Python files to the checkout's, and return how many."""
     with progress.step(f"Install it in {python.path}, linked to the checkout"):
-        index = pythons.only_from(
-            plan.site.bundle and stages.resolve_placeholders(f"{plan.site.bundle}/wheels")
-        )
+        bundled_wheels = None
+        if plan.site.bundle:
+            bundled_wheels = stages.resolve_placeholders(f"{plan.site.bundle}/wheels")
+        index = pythons.only_from(bundled_wheels)
         pythons.install(python, [wheel, *tensorflows.caps(plan.release)], *index)
         # A rebuilt wheel has the version of the one installed, which would count as current.
         pythons.install(python, [wheel], "--force-reinstall", "--no-deps", *index)

@@ -45,27 +45,28 @@ class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
 
 def pinned(plan: Plan) -> BuildRequest:
     """Return the request that repeats a plan. An unpinned source gets the hash of what came."""
-    source = plan.provisions[0].steps[0] if plan.provisions[0].steps else None
-    if isinstance(source, steps.Download) and not source.sha256_url and not source.sha256:
-        return msgspec.structs.replace(plan.pinned, sha256=_hash(source))
+    first = next(iter(plan.provisions[0].steps), None)  # it gets the source, if any step does
+    if isinstance(first, steps.Download) and not (first.sha256 or first.sha256_url):
+        return msgspec.structs.replace(plan.pinned, sha256=_hash(first))
     return plan.pinned
 
 
 def describe(plan: Plan, outputs: dict[str, str], unverified: str | None = None) -> Manifest:
     """Return the manifest of a plan that has run."""
     request = pinned(plan)
-    every = (step for stage in plan.provisions for step in stage.steps)
-    hashes = {s.urls[0]: _hash(s) for s in every if isinstance(s, steps.Download)}
-    inputs = {url: sha256 for url, sha256 in hashes.items() if sha256}
-    selection = plan.runtime.selection if plan.runtime else None
-    inputs |= {model.path: model.sha256 for model in selection.models} if selection else {}
-    ops: list[str] = []
+    inputs = _downloads(plan)
+    kernels = None
+    if plan.runtime:
+        selection = plan.runtime.selection
+        inputs |= {model.path: model.sha256 for model in selection.models}
+        kernels = selection.kernels
+    ops: tuple[str, ...] = ()
     if request.ops:
-        from tfsmith.source.selective import linked_ops
-
-        inputs |= {str(file): sha for one in linked_ops.read(request) for file, sha in one.files}
-        built = linked_ops.for_stock_runtime(request, plan.release.version)
-        ops = sorted(op for library in built for op in library.ops)
+        inputs |= _op_sources(request)
+        ops = _op_names(request, plan.release.version)
+    glibc = None
+    if request.cross and not unverified:
+        glibc = _glibc_needed(plan)
     flags = steps.fill(plan.bazel.loading + plan.bazel.building, {steps.CACHE: "$TFSMITH_CACHE"})
     return Manifest(
         version=VERSION,
@@ -79,23 +80,53 @@ def describe(plan: Plan, outputs: dict[str, str], unverified: str | None = None)
         flags=flags,
         inputs=inputs,
         outputs=outputs,
-        kernels=selection.kernels if selection else None,
-        glibc=_glibc_needed(plan) if request.cross and not unverified else None,
+        kernels=kernels,
+        glibc=glibc,
         unverified=unverified,
-        ops=tuple(ops),
+        ops=ops,
     )
 
 
+def _downloads(plan: Plan) -> dict[str, str]:
+    hashes: dict[str, str] = {}
+    for step in steps.of_kind(steps.Download, plan.provisions):
+        if sha256 := _hash(step):
+            hashes[step.urls[0]] = sha256
+    return hashes
+
+
+def _op_sources(request: BuildRequest) -> dict[str, str]:
+    from tfsmith.source.selective import linked_ops
+
+    hashes: dict[str, str] = {}
+    for project in linked_ops.read(request):
+        hashes |= {str(file): sha256 for file, sha256 in project.files}
+    return hashes
+
+
+def _op_names(request: BuildRequest, release: str) -> tuple[str, ...]:
+    from tfsmith.source.selective import linked_ops
+
+    libraries = linked_ops.for_stock_runtime(request, release)
+    return tuple(sorted(op for library in libraries for op in library.ops))
+
+
 def _glibc_needed(plan: Plan) -> str:
-    libraries = Path(stages.resolve_placeholders(plan.product)).glob("lib/*.so")
-    needs = [need.version for library in libraries for need in elf.read(library).version_needs]
-    versions = [name.removeprefix("GLIBC_") for name in needs if name.startswith("GLIBC_2")]
+    versions = []
+    for library in stages.path_of(plan.product).glob("lib/*.so"):
+        for need in elf.read(library).version_needs:
+            if need.version.startswith("GLIBC_2"):
+                versions.append(need.version.removeprefix("GLIBC_"))
     return max(versions, key=version_key)
 
 
 def _hash(step: steps.Download) -> str | None:
-    file = Path(stages.resolve_placeholders(step.path))
-    return step.sha256 or (disk.digest(file) if file.exists() else None)
+    if step.sha256:
+        return step.sha256
+    file = stages.path_of(step.path)
+    if file.exists():
+        return disk.digest(file)
+    return None
 
 
 def commit(plan: Plan) -> str | None:
@@ -104,8 +135,11 @@ def commit(plan: Plan) -> str | None:
         return None
     git = ("git", "--no-optional-locks", "-C", plan.source_tree)
     head = process.probe([*git, "rev-parse", "HEAD"])
-    changed = process.probe([*git, "status", "--porcelain", "--untracked-files=no"])
-    return head and head.strip() + ("-dirty" if changed else "")
+    if not head:
+        return head
+    if process.probe([*git, "status", "--porcelain", "--untracked-files=no"]):
+        return f"{head.strip()}-dirty"
+    return head.strip()
 
 
 def write(manifest: Manifest, file: Path) -> None:
@@ -115,7 +149,8 @@ def write(manifest: Manifest, file: Path) -> None:
 
 def read(file: Path) -> Manifest:
     """Return the manifest in a file, or in a build's folder. Raises TfsmithError."""
-    file = file / NAME if file.is_dir() else file
+    if file.is_dir():
+        file = file / NAME
 
     def refuse(reason: str, fix: str | None) -> TfsmithError:
         return TfsmithError.of("bad-manifest", fix=fix, file=file, reason=reason)

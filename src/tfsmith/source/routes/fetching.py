@@ -22,6 +22,8 @@ def from_conda(
     """Return the stage that installs conda-forge packages, and their prefix."""
     entry = f"{conda.KIND}/{conda.entry_name(specs)}"
     prefix = f"{CACHE}/{entry}"
-    ahead, locked = date_ahead and f"{prefix}/{date_ahead}", conda.locked(specs, platform)
-    install = Install(tuple(specs), prefix, ahead, locked=locked)
-    return Stage(f"Install {', '.join(specs)} from conda-forge", reason, (install,), entry), prefix
+    if date_ahead:
+        date_ahead = f"{prefix}/{date_ahead}"
+    install = Install(tuple(specs), prefix, date_ahead, locked=conda.locked(specs, platform))
+    stage = Stage(f"Install {', '.join(specs)} from conda-forge", reason, (install,), entry)
+    return stage, prefix

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from tfsmith import cache, credentials, disk, process, releases
 from tfsmith.problems import TfsmithError
@@ -40,45 +41,57 @@ class Origin(msgspec.Struct, frozen=True):
 def locate(request: BuildRequest) -> Origin:
     """Return the origin of a request. Only a git ref that is not a commit needs the network."""
     source = request.source.strip()
-    path = Path(os.path.abspath(os.path.expanduser(source)))
     if _REMOTE.match(source):
-        if _ARCHIVE.search(source):
-            return _remote_archive(request, source)
-        named = _GIT_REF.fullmatch(source)
-        url, ref = (named["url"], named["ref"]) if named else (source, "HEAD")
-        return _git(request, url.removeprefix("git+"), request.ref or ref)
-    if source and path.is_dir() and not _only_named_like_a_version(source, path):
+        return _remote(request, source)
+    path = Path(os.path.abspath(os.path.expanduser(source)))
+    if _is_checkout(source, path):
         if request.ref:
             return _git(request, str(path), request.ref)
-        return Origin(f"the checkout {path}", str(path), _pin(request, source=str(path)))
+        return Origin(f"the checkout {path}", str(path), replace(request, source=str(path)))
     if path.is_file():
         return _local_archive(request, path)
-    if re.search(r"[/\\]|^~", source) or _ARCHIVE.search(source):
+    looks_like_path = re.search(r"[/\\]|^~", source) or _ARCHIVE.search(source)
+    if looks_like_path:
         raise TfsmithError.of("source-not-found", path=path)
     if request.ref:
         return _git(request, routes.of(request).mirrored(f"{UPSTREAM}.git"), request.ref)
     return _tag(request, releases.resolve(source))
 
 
-def _only_named_like_a_version(source: str, path: Path) -> bool:
-    """`build 2.14 -o 2.14` must still mean the release when it is run again."""
-    versionlike = re.fullmatch(r"[vr]?\d+(\.\d+)+|latest", source, re.IGNORECASE)
-    return bool(versionlike) and not (path / "tensorflow").is_dir()
+def _is_checkout(source: str, path: Path) -> bool:
+    if not source or not path.is_dir():
+        return False
+    # `build 2.14 -o 2.14` must still mean the release when it is run again.
+    named_like_version = re.fullmatch(r"[vr]?\d+(\.\d+)+|latest", source, re.IGNORECASE)
+    return not named_like_version or (path / "tensorflow").is_dir()
+
+
+def _remote(request: BuildRequest, url: str) -> Origin:
+    if _ARCHIVE.search(url):
+        return _remote_archive(request, url)
+    ref = "HEAD"
+    if named := _GIT_REF.fullmatch(url):
+        url = named["url"]
+        ref = named["ref"]
+    return _git(request, url.removeprefix("git+"), request.ref or ref)
 
 
 def _tag(request: BuildRequest, release: Release) -> Origin:
-    fetch, description, sha256 = msgspec.structs.astuple(routes.of(request).source(release))
-    entry = f"source/{release.version}-{(fetch.sha256 or cache.key(fetch.urls[0]))[:8]}"
+    tarball = routes.of(request).source(release)
+    fetch = tarball.download
+    identity = fetch.sha256 or cache.key(fetch.urls[0])
+    entry = f"source/{release.version}-{identity[:8]}"
     steps = (fetch, Unpack(fetch.path, f"{CACHE}/{entry}", strip=1))
-    pinned = _pin(request, source=release.version, sha256=sha256)
-    return msgspec.structs.replace(_fetched(description, entry, steps, pinned), release=release)
+    pinned = replace(request, source=release.version, sha256=tarball.sha256)
+    return replace(_fetched(tarball.description, entry, steps, pinned), release=release)
 
 
 def _remote_archive(request: BuildRequest, url: str) -> Origin:
     fetch = download(url, request.sha256)
-    entry = f"source/archive-{(request.sha256 or cache.key(url))[:16]}"
+    identity = request.sha256 or cache.key(url)
+    entry = f"source/archive-{identity[:16]}"
     steps = (fetch, Unpack(fetch.path, f"{CACHE}/{entry}"))
-    return _fetched(url, entry, steps, _pin(request, source=url))
+    return _fetched(url, entry, steps, replace(request, source=url))
 
 
 def _local_archive(request: BuildRequest, path: Path) -> Origin:
@@ -88,12 +101,12 @@ def _local_archive(request: BuildRequest, path: Path) -> Origin:
         fix = "give the archive that this hash belongs to"
         raise TfsmithError.of("checksum-mismatch", evidence, fix, file=path.name)
     entry = f"source/archive-{sha256[:16]}"
-    pinned = _pin(request, source=str(path), sha256=sha256)
+    pinned = replace(request, source=str(path), sha256=sha256)
     return _fetched(f"the archive {path}", entry, (Unpack(str(path), f"{CACHE}/{entry}"),), pinned)
 
 
 def _git(request: BuildRequest, url: str, ref: str) -> Origin:
-    commit = ref.lower() if re.fullmatch(r"[0-9a-fA-F]{40}", ref) else _commit(request, url, ref)
+    commit = _commit(request, url, ref)
     entry = f"source/git-{commit[:16]}"
     commands = (
         ("init", "--quiet"),
@@ -101,12 +114,14 @@ def _git(request: BuildRequest, url: str, ref: str) -> Origin:
         ("-c", "core.autocrlf=false", "checkout", "--quiet", "--detach", commit),
     )
     steps = tuple(Run(("git", *command), f"{CACHE}/{entry}", GIT_ENV) for command in commands)
-    pinned = _pin(request, source=url, ref=commit)
+    pinned = replace(request, source=url, ref=commit)
     origin = _fetched(f"{ref} of {url}, at {commit[:12]}", entry, steps, pinned)
-    return msgspec.structs.replace(origin, programs=("git",))
+    return replace(origin, programs=("git",))
 
 
 def _commit(request: BuildRequest, url: str, ref: str) -> str:
+    if re.fullmatch(r"[0-9a-fA-F]{40}", ref):
+        return ref.lower()
     # An annotated tag is listed twice: as itself, and with ^{} as its commit.
     names = (f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", ref)
     env = os.environ | dict(GIT_ENV)
@@ -123,7 +138,3 @@ def _commit(request: BuildRequest, url: str, ref: str) -> str:
 def _fetched(description: str, entry: str, steps: tuple[Step, ...], pinned: BuildRequest) -> Origin:
     stage = Stage("Get the source", description, steps, entry)
     return Origin(description, f"{CACHE}/{entry}", pinned, stage)
-
-
-def _pin(request: BuildRequest, **fields: str | None) -> BuildRequest:
-    return msgspec.structs.replace(request, **fields)

@@ -79,7 +79,9 @@ class Route:
 
     def bazel_hosts(self) -> tuple[str, ...]:
         """Return URLs of which Bazel must reach one, or none if it downloads nothing."""
-        return tuple(map(self.mirrored, BAZEL_HOSTS)) if self.bazel_downloads else ()
+        if not self.bazel_downloads:
+            return ()
+        return tuple(map(self.mirrored, BAZEL_HOSTS))
 
     def other_ways(self) -> str:
         """Return what to do if the route's hosts cannot be reached."""
@@ -94,12 +96,17 @@ class Route:
 
     def upstream_mirror(self) -> str | None:
         """Return `--mirror`, if it stands in for upstream's hosts."""
-        return self.request.mirror if self.bazel_downloads else None
+        if not self.bazel_downloads:
+            return None
+        return self.request.mirror
 
     def mirrored(self, url: str) -> str:
         """Return an upstream URL as `--mirror` serves it: MIRROR/HOST/PATH, like TensorFlow's."""
         mirror = self.upstream_mirror()
-        return f"{mirror.rstrip('/')}/{url.partition('://')[2]}" if mirror else url
+        if not mirror:
+            return url
+        address = url.partition("://")[2]
+        return f"{mirror.rstrip('/')}/{address}"
 
     def source(self, release: Release) -> Tarball:
         """Return the source of a release. Raises TfsmithError if the route does not have it."""

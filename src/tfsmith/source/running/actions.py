@@ -19,28 +19,18 @@ _RESULT = re.compile(r"^  (bazel-(?:bin|genfiles|out)/.+?)\r?$", re.MULTILINE)
 def perform(step: steps.Step, log: Path) -> process.Finished | None:
     """Do a step. A program's output is added to `log` and returned, whatever its exit status."""
     match step:
+        case steps.Run():
+            return run(step, log)
         case steps.Download():
             downloads.fetch(step.urls, step.sha256, step.sha256_url)
         case steps.Unpack():
-            only = step.only or ""
-            archives.unpack(Path(step.archive), Path(step.folder), strip=step.strip, only=only)
+            _unpack(step)
         case steps.Install():
-            conda.install(step.specs, Path(step.prefix), step.files)
-            if step.date_ahead:
-                bazel.date_ahead(Path(step.date_ahead))
+            _install(step)
         case steps.Environment():
-            index = pythons.only_from(step.index)
-            base = Python(Path(step.python), step.version)
-            python = pythons.create(base, Path(step.folder), *index)
-            wheels = sorted(Path(step.wheels).glob("*.whl")) if step.wheels else []
-            # A wheel is installed to be imported once, which is quicker than compiling all of it.
-            options = ["--no-compile"] if wheels else []
-            pythons.install(python, [*step.requirements, *wheels], *options, *index)
-            pythons.install(python, step.no_deps, "--no-deps", *index)
+            _make_environment(step)
         case steps.Write():
-            disk.write(Path(step.path), os.fsencode(step.text))
-            if step.executable:
-                os.chmod(step.path, 0o755)
+            _write(step)
         case steps.Link():
             _link(Path(step.target), Path(step.path))
         case steps.Shadow():
@@ -48,21 +38,27 @@ def perform(step: steps.Step, log: Path) -> process.Finished | None:
         case steps.Copy():
             _copy(Path(step.source), Path(step.target), step.skip)
         case steps.Gather():
-            source = Path(step.source)
-            for file in (found for pattern in step.patterns for found in source.glob(pattern)):
-                _copy(file, Path(step.folder, file.name if step.flat else file.relative_to(source)))
+            _gather(step)
         case steps.Collect():
             _collect(step)
         case steps.Remove():
             disk.remove_tree(Path(step.path))
-        case steps.Run():
-            return run(step, log)
     return None
 
 
 def environment(step: steps.Run) -> dict[str, str]:
     """Return the whole environment of a program."""
-    return {k: v for k, v in os.environ.items() if k not in step.unset} | dict(step.env)
+    inherited = {name: value for name, value in os.environ.items() if name not in step.unset}
+    return inherited | dict(step.env)
+
+
+def entries(folder: Path, skip: Iterable[str]) -> list[Path]:
+    """Return the entries of a folder, except those whose names match a pattern in `skip`."""
+
+    def is_skipped(entry: Path) -> bool:
+        return any(fnmatch(entry.name, pattern) for pattern in skip)
+
+    return [entry for entry in folder.iterdir() if not is_skipped(entry)]
 
 
 def results(step: steps.Collect) -> list[Path]:
@@ -79,7 +75,8 @@ def run(
     def show(line: str) -> None:
         watch(line)
         if counted := _PROGRESS.match(line):
-            done, total = (int(number.replace(",", "")) for number in counted.groups()[:2])
+            done = int(counted[1].replace(",", ""))
+            total = int(counted[2].replace(",", ""))
             progress.update(f"[{done}/{total}] {counted[3]}", done, total)
         elif line.startswith(("Loading:", "Analyzing:")):
             progress.update(line)
@@ -89,8 +86,40 @@ def run(
         log.unlink(missing_ok=True)
     env = environment(step)
     # Windows would look for the program on our PATH, and not on the step's.
-    argv = [shutil.which(step.argv[0], path=env.get("PATH")) or step.argv[0], *step.argv[1:]]
-    return process.stream(argv, show, log=log, env=env, cwd=Path(step.cwd))
+    name, *arguments = step.argv
+    program = shutil.which(name, path=env.get("PATH")) or name
+    return process.stream([program, *arguments], show, log=log, env=env, cwd=Path(step.cwd))
+
+
+def _unpack(step: steps.Unpack) -> None:
+    archives.unpack(Path(step.archive), Path(step.folder), strip=step.strip, only=step.only or "")
+
+
+def _install(step: steps.Install) -> None:
+    conda.install(step.specs, Path(step.prefix), step.files)
+    if step.date_ahead:
+        bazel.date_ahead(Path(step.date_ahead))
+
+
+def _make_environment(step: steps.Environment) -> None:
+    index = pythons.only_from(step.index)
+    base = Python(Path(step.python), step.version)
+    python = pythons.create(base, Path(step.folder), *index)
+    wheels = []
+    if step.wheels:
+        wheels = sorted(Path(step.wheels).glob("*.whl"))
+    options = []
+    if wheels:
+        # A wheel is installed to be imported once, which is quicker than compiling all of it.
+        options.append("--no-compile")
+    pythons.install(python, [*step.requirements, *wheels], *options, *index)
+    pythons.install(python, step.no_deps, "--no-deps", *index)
+
+
+def _write(step: steps.Write) -> None:
+    disk.write(Path(step.path), os.fsencode(step.text))
+    if step.executable:
+        os.chmod(step.path, 0o755)
 
 
 def _link(target: Path, path: Path) -> None:
@@ -100,23 +129,19 @@ def _link(target: Path, path: Path) -> None:
         path.symlink_to(target)
 
 
-def _entries(folder: Path, skip: Iterable[str]) -> list[Path]:
-    return [each for each in folder.iterdir() if not any(fnmatch(each.name, s) for s in skip)]
-
-
 def _shadow(source: Path, folder: Path, skip: tuple[str, ...]) -> None:
-    for entry in _entries(source, skip):
+    for entry in entries(source, skip):
         _link(entry, folder / entry.name)
-    for entry in _entries(folder, skip):
-        if not entry.exists():
+    for entry in entries(folder, skip):
+        if not entry.exists():  # a link to what the source no longer has
             entry.unlink()
 
 
 def _copy(source: Path, target: Path, skip: tuple[str, ...] = ()) -> None:
-    """Follows links to files, since a copy that pointed back could be edited through."""
+    """Copy a file or a folder. A link to a file is followed, so that no edit reaches the source."""
     if source.is_dir():
         target.mkdir(parents=True, exist_ok=True)
-        for entry in _entries(source, skip):
+        for entry in entries(source, skip):
             if entry.is_symlink() and not entry.is_file():
                 _link(entry.readlink(), target / entry.name)
             else:
@@ -127,6 +152,16 @@ def _copy(source: Path, target: Path, skip: tuple[str, ...] = ()) -> None:
     shutil.copyfile(source, target)
     # Bazel's outputs are read-only, which a copy need not be.
     target.chmod(0o755 if os.access(source, os.X_OK) else 0o644)
+
+
+def _gather(step: steps.Gather) -> None:
+    source = Path(step.source)
+    for pattern in step.patterns:
+        for file in source.glob(pattern):
+            if step.flat:
+                _copy(file, Path(step.folder, file.name))
+            else:
+                _copy(file, Path(step.folder, file.relative_to(source)))
 
 
 def _collect(step: steps.Collect) -> None:

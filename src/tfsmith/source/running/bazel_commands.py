@@ -36,7 +36,8 @@ class BazelRunner:
     """
 
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.cache = plan, plan.site.remote_cache
+        self.plan = plan
+        self.cache = plan.site.remote_cache
         self.executor = plan.site.remote_executor
         self.warnings: list[Diagnosis] = []
         self.dropped = False
@@ -52,14 +53,10 @@ class BazelRunner:
             finished = self._run(step)
         except _CacheWentDown:
             return self.run(step, what, allow)
-        complaints = _COMPLAINT.findall(finished.output)[:1]
-        if finished.status in REMOTE_FAULTS:
-            self._check_executor()
-            if self.cache and not self.dropped and not self.executor:
-                self._drop(complaints[0] if complaints else f"Bazel's status is {finished.status}")
-                return self.run(step, what, allow)
-        elif complaints and self.cache and not self._has_complained():
-            self.warn(diagnose("remote-cache-failed", complaints, url=self.cache))
+        if finished.status not in REMOTE_FAULTS:
+            self._pass_on_complaint(finished.output)
+        elif self._drop_failed_cache(finished):
+            return self.run(step, what, allow)
         if finished.status not in (0, *allow):
             raise self._lacking(finished.output) or finished.error(what, Path(str(step.log)))
         return finished
@@ -70,15 +67,8 @@ class BazelRunner:
         """Run a command as `run` does, and also return what Bazel did."""
         # The events hold the command line and the environment, so nobody else may read them.
         with tempfile.TemporaryDirectory(prefix="tfsmith-") as folder:
-            file, at = Path(folder, "events.json"), len(self.plan.bazel.start) + 1
-            own = any("--build_event_json_file" in word for word in step.argv)
-            if self.plan.bazel.has_events and not own:
-                flags = (
-                    f"--build_event_json_file={file}",
-                    "--nobuild_event_json_file_path_conversion",
-                )
-                step = replace(step, argv=(*step.argv[:at], *flags, *step.argv[at:]))
-            finished = self.run(step, what, allow)
+            file = Path(folder, "events.json")
+            finished = self.run(self._writing_events(step, file), what, allow)
             return finished, events.read(file, finished.output.replace("\r\n", "\n"))
 
     def perform(self, step: Step, log: Path) -> process.Finished | None:
@@ -93,10 +83,18 @@ class BazelRunner:
         self.warnings.append(warning)
         progress.warn(warning)
 
+    def _writing_events(self, step: Run, file: Path) -> Run:
+        """Return the command with the flags that write its events to `file`, if it can."""
+        user_takes_events = any("--build_event_json_file" in word for word in step.argv)
+        if user_takes_events or not self.plan.bazel.has_events:
+            return step
+        flags = (f"--build_event_json_file={file}", "--nobuild_event_json_file_path_conversion")
+        after_verb = len(self.plan.bazel.start) + 1
+        return replace(step, argv=(*step.argv[:after_verb], *flags, *step.argv[after_verb:]))
+
     def _lacking(self, output: str) -> TfsmithError | None:
-        """Where Bazel may not download, a repository that it asks for is one that we lack."""
-        found = "download is disabled" in output and _REFUSED.search(output)
-        refused = (found[1] or found[2]) if found else None
+        """Return the error for a repository that the route or the bundle does not supply."""
+        refused = _refused_repository(output)
         if lacking := routes.of(self.plan.pinned).missing_dependency(output, refused):
             return lacking
         if refused and self.plan.site.bundle:
@@ -113,26 +111,58 @@ class BazelRunner:
             return actions.run(granted, Path(str(step.log)), self._watch)
 
     def _watch(self, line: str) -> None:
-        """Bazel would wait out its time limit and retries for each of thousands of actions."""
+        """Stop Bazel if the cache goes down.
+
+        It would wait out its time limit and retries for each of thousands of actions.
+        """
         due = time.monotonic() - self.checked > CHECK_SECONDS
         if (due or _COMPLAINT.match(line)) and self._check_cache():
             raise _CacheWentDown
 
-    def _has_complained(self) -> bool:
-        return any(warning.id.startswith("remote-cache") for warning in self.warnings)
+    def _pass_on_complaint(self, output: str) -> None:
+        """Warn, once, of a fault of the cache that Bazel reported and got past."""
+        complaint = _COMPLAINT.search(output)
+        has_warned = any(warning.id.startswith("remote-cache") for warning in self.warnings)
+        if complaint and self.cache and not has_warned:
+            self.warn(diagnose("remote-cache-failed", [complaint[0]], url=self.cache))
+
+    def _drop_failed_cache(self, finished: process.Finished) -> bool:
+        """After a remote fault, give up the cache if it is to blame. Returns whether it was."""
+        self._check_executor()
+        if self.executor or not self.cache or self.dropped:
+            return False
+        if complaint := _COMPLAINT.search(finished.output):
+            self._drop(complaint[0])
+        else:
+            self._drop(f"Bazel's status is {finished.status}")
+        return True
 
     def _check_cache(self) -> bool:
-        """Returns whether the cache has just been given up."""
-        reason = self.cache and self.direct and not self.dropped and services.fault(self.cache)
+        """Give up the cache if it does not answer. Returns whether that has just happened."""
+        reason = None
+        if self.cache and self.direct and not self.dropped:
+            reason = services.fault(self.cache)
         self.checked = time.monotonic()
         if reason:
             self._drop(reason)
         return bool(reason)
 
     def _check_executor(self) -> None:
-        if self.executor and self.direct and (reason := services.fault(self.executor)):
+        if not (self.executor and self.direct):
+            return
+        if reason := services.fault(self.executor):
             raise TfsmithError.of("remote-executor-down", [reason], url=self.executor)
 
     def _drop(self, reason: str) -> None:
         self.dropped = True
         self.warn(diagnose("remote-cache-down", [reason], url=self.cache))
+
+
+def _refused_repository(output: str) -> str | None:
+    """Return the repository that Bazel needed and was forbidden to download, if there is one."""
+    if "download is disabled" not in output:
+        return None
+    found = _REFUSED.search(output)
+    if not found:
+        return None
+    return found[1] or found[2]

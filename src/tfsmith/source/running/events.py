@@ -1,6 +1,7 @@
 """Reads what Bazel did from its build events, which are one JSON object on each line."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -64,30 +65,43 @@ class Events(msgspec.Struct, frozen=True):
 
 def read(file: Path, output: str) -> Events:
     """Return what one command did. Where its events hold no counts, its `output` gives them."""
-    runners, tests = list[tuple[str, int]](), {}
-    decoder = msgspec.json.Decoder(_Event)
-    if file.exists():
-        with file.open("rb") as lines:
-            # Most events describe files. Only a Bazel that was killed leaves a line unfinished.
-            for line in lines:
-                if line.endswith(b"\n") and (b'"testSummary"' in line or b'"runnerCount"' in line):
-                    event = decoder.decode(line)
-                    if event.build_metrics:
-                        counted = event.build_metrics.action_summary.runner_count
-                        runners = [(each.name, each.count) for each in counted]
-                    if event.id.test_summary and event.test_summary:
-                        tests[event.id.test_summary.label] = event.test_summary
-    return Events(_actions(runners) if runners else count(output), tests)
+    runners = []
+    tests = {}
+    for event in _events(file):
+        if event.build_metrics:
+            counted = event.build_metrics.action_summary.runner_count
+            runners = [(each.name, each.count) for each in counted]
+        if event.id.test_summary and event.test_summary:
+            tests[event.id.test_summary.label] = event.test_summary
+    if runners:
+        return Events(_actions(runners), tests)
+    return Events(count(output), tests)
 
 
 def count(output: str) -> Actions:
     """Return the counts in the summary that Bazel prints, which is all that one before 5 has."""
-    found = re.findall(r"(\d+) ([\w -]+)", "".join(_SUMMARY.findall(output)[-1:]))
+    summaries = _SUMMARY.findall(output)
+    if not summaries:
+        return Actions()
+    found = re.findall(r"(\d+) ([\w -]+)", summaries[-1])
     return _actions([(kind, int(number)) for number, kind in found])
 
 
+def _events(file: Path) -> Iterator[_Event]:
+    """Yield the events about tests and runners. The many that describe files are not decoded."""
+    if not file.exists():
+        return
+    decoder = msgspec.json.Decoder(_Event)
+    with file.open("rb") as lines:
+        for line in lines:
+            is_wanted = b'"testSummary"' in line or b'"runnerCount"' in line
+            # A Bazel that was killed leaves its last line unfinished.
+            if is_wanted and line.endswith(b"\n"):
+                yield decoder.decode(line)
+
+
 def _actions(runners: list[tuple[str, int]]) -> Actions:
-    """Bazel's own bookkeeping is in no cache, and left out."""
+    """Add up the runners' counts, less Bazel's own bookkeeping, which no cache holds."""
     counts = dict.fromkeys(Actions.__struct_fields__, 0)
     for name, number in runners:
         if name not in _BOOKKEEPING:

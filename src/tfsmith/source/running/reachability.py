@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
+from itertools import chain
 from urllib.parse import urlsplit
 
 from tfsmith.problems import Diagnosis, diagnose
@@ -22,38 +22,59 @@ def of_stages(needed: Iterable[Stage], route: Route) -> list[Diagnosis]:
 
 
 def of_plan(plan: Plan) -> list[Diagnosis]:
-    """The same for a plan, with Bazel's hosts unless it may have all that it needs already."""
-    route, site = routes.of_plan(plan), plan.site
+    """Return the problem, if one of the plan's downloads, or Bazel's, has no host that answers."""
+    if plan.site.bundle:
+        return []
+    route = routes.of_plan(plan)
     groups = [step.urls for step in distdirs.wanted(plan.provisions)]
-    held = Path(stages.resolve_placeholders(plan.bazel.downloads or plan.bazel.output_base))
-    own_flags = any("repositor" in flag or "distdir" in flag for flag in plan.pinned.bazel_args)
-    if not (site.distdirs or own_flags or any(held.glob("*/*"))):
+    if route.bazel_hosts() and not _bazel_may_have_all(plan):
         groups.append(route.bazel_hosts())
-    return [] if site.bundle else _unreachable(list(filter(None, groups)), route)
+    return _unreachable(groups, route)
+
+
+def _bazel_may_have_all(plan: Plan) -> bool:
+    """Return whether Bazel may find all that it needs without a download."""
+    if plan.site.distdirs:
+        return True
+    if any("repositor" in flag or "distdir" in flag for flag in plan.pinned.bazel_args):
+        return True
+    earlier_downloads = stages.path_of(plan.bazel.downloads or plan.bazel.output_base)
+    return any(earlier_downloads.glob("*/*"))
 
 
 def _unreachable(groups: list[tuple[str, ...]], route: Route) -> list[Diagnosis]:
-    """Any one URL of a group will do."""
+    """Return the problem, if there is a group of URLs of which none answers."""
     if os.environ.get(VARIABLE) == "0" or not groups:
         return []
+    faults = _faults_by_host(chain.from_iterable(groups))
+    evidence: dict[str, str] = {}
+    for group in groups:
+        hosts = [urlsplit(url).netloc for url in group]
+        if all(faults[host] for host in hosts):
+            evidence |= {host: f"{host}: {faults[host]}" for host in hosts}
+    if not evidence:
+        return []
+    return [diagnose("hosts-unreachable", evidence.values(), route.other_ways())]
+
+
+def _faults_by_host(urls: Iterable[str]) -> dict[str, str | None]:
+    """Ask each host once, and all of them at the same time."""
     from concurrent.futures import ThreadPoolExecutor
 
-    by_host = {urlsplit(url).netloc: url for group in groups for url in group}
+    by_host = {urlsplit(url).netloc: url for url in urls}
     with ThreadPoolExecutor(len(by_host)) as pool:
-        faults = dict(zip(by_host, pool.map(_fault, by_host.values()), strict=True))
-    hosts = [[urlsplit(url).netloc for url in group] for group in groups]
-    lost = dict.fromkeys(host for each in hosts if all(map(faults.get, each)) for host in each)
-    evidence = [f"{host}: {faults[host]}" for host in lost]
-    return [diagnose("hosts-unreachable", evidence, route.other_ways())] if lost else []
+        return dict(zip(by_host, pool.map(_fault, by_host.values()), strict=True))
 
 
 def _fault(url: str) -> str | None:
-    """Any answer counts, a refusal too. What is wrong with a certificate, the download says."""
+    """Return why a host does not answer. A refusal counts as an answer."""
     import httpx
 
     try:
         httpx.head(url, timeout=SECONDS)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         reason = str(error) or type(error).__name__
-        return None if "CERTIFICATE_VERIFY_FAILED" in reason else reason
+        # The download itself says what is wrong with a certificate.
+        if "CERTIFICATE_VERIFY_FAILED" not in reason:
+            return reason
     return None

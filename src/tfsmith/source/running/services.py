@@ -13,21 +13,26 @@ def fault(url: str) -> str | None:
     """Return why the service does not answer, or None if it does."""
     ask = _http if url.startswith("http") else _grpc
     for _ in range(TRIES):
-        if not (reason := ask(url)):
+        reason = ask(url)
+        if not reason:
             break
     return reason
 
 
 def _http(url: str) -> str | None:
-    """As Bazel's cache client, this goes through no proxy. Certificates are Bazel's to judge."""
+    """Ask an HTTP cache through no proxy, as Bazel does. Certificates are left for it to judge."""
     import httpx
 
     try:
         entry = f"{url.rstrip('/')}/ac/{'0' * 64}"
         status = httpx.head(entry, timeout=SECONDS, trust_env=False, verify=False).status_code
     except httpx.HTTPError as error:
-        return None if "CERTIFICATE_REQUIRED" in str(error) else str(error) or type(error).__name__
-    return f"HTTP {status}" if status in (500, 502, 503, 504) else None
+        if "CERTIFICATE_REQUIRED" in str(error):
+            return None
+        return str(error) or type(error).__name__
+    if status in (500, 502, 503, 504):
+        return f"HTTP {status}"
+    return None
 
 
 def _grpc(url: str) -> str | None:
@@ -37,14 +42,21 @@ def _grpc(url: str) -> str | None:
     try:
         with socket.create_connection((parts.hostname, parts.port or 443), SECONDS) as connection:
             if parts.scheme == "grpcs":
-                ssl.create_default_context().wrap_socket(
-                    connection, server_hostname=parts.hostname
-                ).close()
-                return None
-            connection.sendall(_GREETING)
-            return None if connection.recv(9)[3:4] == b"\4" else "it does not speak gRPC"
+                context = ssl.create_default_context()
+                context.wrap_socket(connection, server_hostname=parts.hostname).close()
+            elif not _speaks_http2(connection):
+                return "it does not speak gRPC"
     except ssl.SSLError as error:
-        # It answered, and Bazel may have been given the certificates that we lack.
-        return "it does not speak TLS" if error.reason == "WRONG_VERSION_NUMBER" else None
+        # Any other error is an answer, and Bazel may have the certificates that we lack.
+        if error.reason == "WRONG_VERSION_NUMBER":
+            return "it does not speak TLS"
     except OSError as error:
         return error.strerror or str(error)
+    return None
+
+
+def _speaks_http2(connection: socket.socket) -> bool:
+    """Greet a server, and return whether its first frame is SETTINGS, whose type is 4."""
+    connection.sendall(_GREETING)
+    frame_header = connection.recv(9)
+    return frame_header[3:4] == b"\4"

@@ -3,9 +3,8 @@
 import glob
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -16,10 +15,9 @@ from tfsmith.source import routes, steps
 from tfsmith.source.plan import Plan
 from tfsmith.source.routes.upstream import Route
 from tfsmith.source.running import actions, distdirs
-from tfsmith.source.steps import Stage, T
+from tfsmith.source.steps import S, Stage, T
 from tfsmith.toolchain import bazel
 
-S = TypeVar("S", bound=steps.Step)
 Perform = Callable[[steps.Step, Path], process.Finished | None]
 
 
@@ -29,24 +27,37 @@ def resolve_placeholders(value: T) -> T:
     return steps.fill(value, values)
 
 
+def path_of(text: str) -> Path:
+    """Return the path on this machine that one of a plan's strings names."""
+    return Path(resolve_placeholders(text))
+
+
 def provide(stage: Stage, route: Route | None = None) -> Path:
     """Return the cache entry that a stage fills, running it if no process has yet."""
     kind, name = str(stage.entry).split("/")
 
     def make(folder: Path) -> None:
         log = folder.with_name(f"{name}.log")
-        with progress.step(stage.title) if stage.steps else nullcontext():
-            try:
-                known = route.logins() if route else ()
-                opened = tuple(
-                    with_logins(step, known) for step in resolve_placeholders(stage.steps)
-                )
-                _perform(replace(stage, steps=opened), log)
-            except TfsmithError as error:
-                raise route.download_error(error) if route else error from None
+        if stage.steps:
+            with progress.step(stage.title):
+                _provision(stage, route, log)
         log.unlink(missing_ok=True)
 
     return cache.obtain(kind, name, make)
+
+
+def _provision(stage: Stage, route: Route | None, log: Path) -> None:
+    """Do a stage's steps with the route's credentials, and give a failure the route's advice."""
+    stage = resolve_placeholders(stage)
+    if not route:
+        _perform(stage, log)
+        return
+    try:
+        logins = route.logins()
+        logged_in = tuple(with_logins(step, logins) for step in stage.steps)
+        _perform(replace(stage, steps=logged_in), log)
+    except TfsmithError as error:
+        raise route.download_error(error) from None
 
 
 def with_logins(step: S, logins: tuple[Login, ...]) -> S:
@@ -70,11 +81,8 @@ def prepared(plan: Plan) -> Iterator[Path]:
     for stage in plan.provisions:
         provide(stage, routes.of_plan(plan))
     if plan.bazel.downloads:
-        distdirs.fill_repository_cache(
-            Path(resolve_placeholders(plan.bazel.downloads)),
-            Path(resolve_placeholders(plan.source_tree)),
-            folders,
-        )
+        repository_cache = path_of(plan.bazel.downloads)
+        distdirs.fill_repository_cache(repository_cache, path_of(plan.source_tree), folders)
     with cache.workspace(*plan.entry.split("/")) as folder:
         try:
             for stage in plan.preparations:
@@ -83,7 +91,7 @@ def prepared(plan: Plan) -> Iterator[Path]:
         except TfsmithError:
             raise
         except BaseException:
-            bazel.stop_server(Path(resolve_placeholders(plan.bazel.output_base)))
+            bazel.stop_server(path_of(plan.bazel.output_base))
             raise
 
 
@@ -109,7 +117,8 @@ def run(stage: Stage, folder: Path, perform: Perform = actions.perform) -> str:
 def _perform(stage: Stage, log: Path, perform: Perform = actions.perform) -> str:
     said = ""
     for step in stage.steps:
-        if (finished := perform(step, log)) and isinstance(step, steps.Run):
+        finished = perform(step, log)
+        if finished and isinstance(step, steps.Run):
             if finished.status:
                 raise finished.error(f'"{stage.title}"', Path(step.log or log))
             said = finished.output.strip().rpartition("\n")[2]
@@ -117,28 +126,42 @@ def _perform(stage: Stage, log: Path, perform: Perform = actions.perform) -> str
 
 
 def _signature(stage: Stage) -> str:
-    paths = [found for pattern in stage.watch or () for found in _matches(pattern)]
+    """Return a digest that changes when the stage's steps, or the files that it watches, do."""
+    stamps = []
+    for path in _watched(stage):
+        for file in _files_in(path):
+            # A watched file is often copied or linked again with the same content.
+            if stamp := disk.stamp(file, may_be_linked=True):
+                stamps.append((os.fsencode(file), stamp))
+    return cache.key(_without_path(stage), stamps)
+
+
+def _watched(stage: Stage) -> Iterator[str]:
+    for pattern in stage.watch or ():
+        if os.path.exists(pattern):
+            yield pattern
+        else:
+            yield from sorted(glob.glob(pattern))
     for step in stage.steps:
         if isinstance(step, steps.Collect):
-            paths += map(str, actions.results(step))
-    return cache.key(_without_path(stage), [stat for path in paths for stat in _stats(path)])
+            yield from map(str, actions.results(step))
 
 
 def _without_path(stage: Stage) -> str:
-    """Another terminal's PATH is no reason to configure again."""
-    return repr(stage.steps).replace(repr(os.environ.get("PATH", os.defpath))[1:-1], "")
+    """Return the steps as text, less PATH: another terminal's is no reason to configure again."""
+    path = os.environ.get("PATH", os.defpath)
+    escaped = repr(path)[1:-1]
+    return repr(stage.steps).replace(escaped, "")
 
 
-def _matches(pattern: str) -> list[str]:
-    return [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern))
+def _files_in(path: str) -> list[str]:
+    """Return every file under a folder, or else the path itself.
 
-
-def _stats(path: str) -> Iterator[tuple[bytes, int, int]]:
-    """A folder counts whole, unless its name ends in a slash: then only its listing does."""
-    files = [path]
-    if os.path.isdir(path) and not path.endswith("/"):
-        walk = os.walk(path)
-        files = sorted(os.path.join(parent, name) for parent, _, names in walk for name in names)
-    for file in filter(os.path.exists, files):
-        stat = os.stat(file)
-        yield os.fsencode(file), stat.st_size, stat.st_mtime_ns
+    A folder whose name ends in a slash stands for itself, so that only its listing is watched.
+    """
+    if path.endswith("/") or not os.path.isdir(path):
+        return [path]
+    files = []
+    for parent, _, names in os.walk(path):
+        files += [os.path.join(parent, name) for name in names]
+    return sorted(files)

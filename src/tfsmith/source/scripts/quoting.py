@@ -17,10 +17,19 @@ def sh(text: str) -> str:
 def powershell(text: str) -> str:
     """Return one expression of PowerShell."""
     parts = _parts(text, _POWERSHELL, templates.powershell)
-    return parts[0] if len(parts) == 1 else f"({' + '.join(parts)})"
+    if len(parts) == 1:
+        return parts[0]
+    return f"({' + '.join(parts)})"
 
 
 def _parts(text: str, variables: dict[str, str], quote: Callable[[str], str]) -> list[str]:
-    pieces = enumerate(text.split(FENCE))
-    parts = [variables[piece] if odd % 2 else quote(piece) for odd, piece in pieces if piece]
+    parts = []
+    for place, piece in enumerate(text.split(FENCE)):
+        if not piece:
+            continue
+        is_placeholder = place % 2 == 1  # it lies between two fences
+        if is_placeholder:
+            parts.append(variables[piece])
+        else:
+            parts.append(quote(piece))
     return parts or [quote("")]

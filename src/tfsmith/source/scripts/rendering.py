@@ -1,5 +1,6 @@
 """Fills the script templates from a plan's steps."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
@@ -9,8 +10,8 @@ from tfsmith.host import platforms
 from tfsmith.problems import TfsmithError
 from tfsmith.source import steps
 from tfsmith.source.plan import Plan
+from tfsmith.source.planning.resources import USUAL_INSTALLERS
 from tfsmith.source.scripts import quoting
-from tfsmith.source.steps import Stage
 from tfsmith.toolchain import bazel, conda, pythons
 
 HERE = Path(__file__).parent
@@ -37,23 +38,12 @@ def render(plan: Plan, form: str, output: str) -> str:
     Raises TfsmithError where that form cannot do this plan.
     """
     template, systems = FORMS[form]
-    platform = plan.platform
-    if platform.system not in systems:
-        raise TfsmithError.of("script-unfit", form=form, system=platform.system)
-    if form == "dockerfile" and Path(plan.pinned.source).is_absolute():
-        raise TfsmithError.of("docker-needs-remote-source", path=plan.pinned.source)
-    if form == "dockerfile" and plan.needs.no_image:
-        raise TfsmithError(plan.needs.no_image)
-    if form == "dockerfile" and (plan.pinned.models or plan.pinned.ops):
-        message = "a Dockerfile cannot reach the files of --for or --ops; use --script sh"
-        raise TfsmithError.of("bad-usage", message=message, command="tfsmith plan")
-    packages = dict(plan.needs.packages)
-    if platform.system == "linux":
-        column = platform.installer in ("dnf", "yum")
-        packages |= {program: names[column] for program, names in OWN_PROGRAMS.items()}
-    names = sorted({*packages.values(), *(["ca-certificates"] if form == "dockerfile" else [])})
-    if not platform.installer:
-        platform = msgspec.structs.replace(platform, installer=_usual_installer(platform.system))
+    if plan.platform.system not in systems:
+        raise TfsmithError.of("script-unfit", form=form, system=plan.platform.system)
+    in_docker = form == "dockerfile"
+    if in_docker:
+        _check_for_docker(plan)
+    packages = _packages(plan)
     stages = [stage for stage in plan.stages if stage.steps]
     return templates.render(
         HERE / template,
@@ -62,9 +52,9 @@ def render(plan: Plan, form: str, output: str) -> str:
         output=output,
         word=quoting.powershell if form == "powershell" else quoting.sh,
         kind=lambda step: type(step).__name__,
-        uses_conda=_uses(stages, steps.Install),
+        uses_conda=bool(steps.of_kind(steps.Install, stages)),
         programs=list(packages),
-        install=platforms.install_command(platform, names, root=form == "dockerfile"),
+        install=_install_command(plan.platform, packages.values(), in_docker=in_docker),
         channel=credentials.split(conda.channel())[0],  # a script gets passed around
         stale_lock="The locked packages cannot be installed, so the newest that fit are taken",
         years_ahead=bazel.YEARS_AHEAD,
@@ -73,17 +63,42 @@ def render(plan: Plan, form: str, output: str) -> str:
     )
 
 
-def _usual_installer(system: str) -> str:
-    return {"windows": "msys2", "macos": "brew"}.get(system, "apt")
+def _check_for_docker(plan: Plan) -> None:
+    request = plan.pinned
+    if Path(request.source).is_absolute():
+        raise TfsmithError.of("docker-needs-remote-source", path=request.source)
+    if plan.needs.no_image:
+        raise TfsmithError(plan.needs.no_image)
+    if request.models or request.ops:
+        message = "a Dockerfile cannot reach the files of --for or --ops; use --script sh"
+        raise TfsmithError.of("bad-usage", message=message, command="tfsmith plan")
 
 
-def _uses(stages: list[Stage], kind: type[steps.Step]) -> bool:
-    return any(isinstance(step, kind) for stage in stages for step in stage.steps)
+def _packages(plan: Plan) -> dict[str, str]:
+    """Return each program that the script runs, with its package."""
+    packages = dict(plan.needs.packages)
+    if plan.platform.system == "linux":
+        uses_dnf = plan.platform.installer in ("dnf", "yum")
+        for program, (for_apt, for_dnf) in OWN_PROGRAMS.items():
+            packages[program] = for_dnf if uses_dnf else for_apt
+    return packages
+
+
+def _install_command(
+    platform: platforms.Platform, packages: Iterable[str], *, in_docker: bool
+) -> str:
+    names = set(packages)
+    if in_docker:
+        names.add("ca-certificates")
+    if not platform.installer:
+        platform = msgspec.structs.replace(platform, installer=USUAL_INSTALLERS[platform.system])
+    return platforms.install_command(platform, sorted(names), root=in_docker)
 
 
 def _delimiter(plan: Plan) -> str:
-    """A word for the end of a here-document that no text of the user's holds."""
-    word, text = "TFSMITH_END", repr(plan)
+    """Return a word to end a here-document with, which no text of the user's holds."""
+    text = repr(plan)
+    word = "TFSMITH_END"
     while word in text:
         word += "_"
     return word

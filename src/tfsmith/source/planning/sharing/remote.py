@@ -10,6 +10,7 @@ from tfsmith.problems import diagnose
 from tfsmith.releases import BazelFlags
 from tfsmith.source.plan import BuildCompiler
 from tfsmith.source.planning.builder import SHARED, PlanBuilder
+from tfsmith.source.request import NetworkOptions
 
 _NATIVE = re.compile(r"-m(?:arch|cpu|tune)=native")
 
@@ -20,15 +21,11 @@ def apply(
     """Add the flags for every cache and service, or the reasons why this Bazel cannot use them."""
     site = builder.request.site
     _name_the_toolchain(builder, compiler, flags)
-    needs = _needs(builder, flags)
-    if lacking := [what for what, has in needs.items() if not has]:
-        facts = {"what": lacking[0], "bazel": bazel, "release": builder.release}
-        builder.problems.append(diagnose("bazel-lacks-remote", (), None, **facts))
-    if flags.disk_cache and _disk_goes_with(builder, flags):
-        builder.building.append(f"--disk_cache={SHARED}/objects")
-    if flags.disk_cache and builder.editable:
-        # Or an edit during a compile would store the new object under the old source's key.
-        builder.building.append("--experimental_guard_against_concurrent_changes")
+    _check_bazel(builder, bazel, flags)
+    if flags.disk_cache:
+        _disk_cache(builder, flags)
+    if not site.remote:
+        return
     if site.remote_cache:
         _cache(builder, site.remote_cache, flags)
     if site.remote_executor:
@@ -36,21 +33,22 @@ def apply(
     if site.remote_executor and has_cuts:
         # The generators of a cut tree are built for this processor, and use this machine's Python.
         builder.building += ["--strategy=Genrule=local", "--strategy=Action=local"]
-    if site.remote:
-        builder.secret += [
-            Secret(f"--remote_header={each.reveal()}") for each in site.remote_headers
-        ]
-        builder.building += [] if site.remote_upload else ["--noremote_upload_local_results"]
-        _check_keys(builder, compiler, bazel, flags)
+    for header in site.remote_headers:
+        builder.secret.append(Secret(f"--remote_header={header.reveal()}"))
+    if not site.remote_upload:
+        builder.building.append("--noremote_upload_local_results")
+    _check_keys(builder, compiler, bazel, flags)
 
 
 def _name_the_toolchain(builder: PlanBuilder, compiler: BuildCompiler, flags: BazelFlags) -> None:
-    """Bazel's keys hold a system compiler's path, but not which compiler lies there.
+    """Put the tools' versions in Bazel's keys, which hold only the path of a system's compiler.
 
     Python is left out: its headers are inputs, and the rest serves wheels for every Python.
     """
-    parts = [f"{name}-{version}" for name, version in builder.tools.items() if name != "python"]
-    parts = [part for part in parts if not part.startswith(("bazel", "jdk"))]
+    parts = []
+    for tool, version in builder.tools.items():
+        if tool not in ("python", "bazel", "jdk"):
+            parts.append(f"{tool}-{version}")
     if compiler.cc and not compiler.prefix:
         platform = builder.host.platform
         build = dict(builder.host.digests).get(compiler.cc, platform.distro)
@@ -63,8 +61,17 @@ def _name_the_toolchain(builder: PlanBuilder, compiler: BuildCompiler, flags: Ba
         builder.building.append(f"--host_copt=-DTFSMITH_TOOLCHAIN={name}")
 
 
+def _check_bazel(builder: PlanBuilder, bazel: str, flags: BazelFlags) -> None:
+    lacking = [what for what, has in _needs(builder, flags).items() if not has]
+    if lacking:
+        facts = {"what": lacking[0], "bazel": bazel, "release": builder.release}
+        builder.problems.append(diagnose("bazel-lacks-remote", (), None, **facts))
+
+
 def _needs(builder: PlanBuilder, flags: BazelFlags) -> dict[str, bool]:
-    site, needs = builder.request.site, {}
+    """Return each thing that the request needs of Bazel, and whether this Bazel has it."""
+    site = builder.request.site
+    needs = {}
     if site.remote_cache and _is_http(site.remote_cache):
         needs["a remote cache"] = flags.http_cache
     for url in filter(None, (site.remote_cache, site.remote_executor)):
@@ -76,13 +83,23 @@ def _needs(builder: PlanBuilder, flags: BazelFlags) -> dict[str, bool]:
     return needs
 
 
-def _disk_goes_with(builder: PlanBuilder, flags: BazelFlags) -> bool:
-    site = builder.request.site
+def _disk_cache(builder: PlanBuilder, flags: BazelFlags) -> None:
+    if _disk_cache_works(builder.request.site, flags):
+        builder.building.append(f"--disk_cache={SHARED}/objects")
+    if builder.editable:
+        # Or an edit during a compile would store the new object under the old source's key.
+        builder.building.append("--experimental_guard_against_concurrent_changes")
+
+
+def _disk_cache_works(site: NetworkOptions, flags: BazelFlags) -> bool:
+    """Return whether this Bazel can use a disk cache beside the request's remote service."""
     if site.remote_executor:
         return flags.disk_with_executor
-    if site.remote_cache:
-        return flags.disk_with_http if _is_http(site.remote_cache) else flags.disk_with_grpc
-    return True
+    if not site.remote_cache:
+        return True
+    if _is_http(site.remote_cache):
+        return flags.disk_with_http
+    return flags.disk_with_grpc
 
 
 def _cache(builder: PlanBuilder, url: str, flags: BazelFlags) -> None:
@@ -91,24 +108,25 @@ def _cache(builder: PlanBuilder, url: str, flags: BazelFlags) -> None:
         builder.building.append(f"--remote_cache={_grpc(builder, url)}")
     elif site.remote_executor:
         message = "Bazel cannot use an HTTP cache beside --remote-executor, which has its own"
-        builder.problems.append(diagnose("bad-usage", message=message, command="tfsmith plan"))
+        builder.bad_usage(message)
     else:
-        flag = f"--remote_{'cache' if flags.grpc else 'http_cache'}"
+        flag = "--remote_cache" if flags.grpc else "--remote_http_cache"
         builder.building.append(f"{flag}={url}")
         if login_for(url, site.logins):
             builder.secret.append(Secret(f"{flag}={join(url, site.logins)}"))
     if not site.remote_executor:
         builder.building.append("--remote_local_fallback")  # or a gRPC cache that is down is fatal
-    reason = "read and written" if site.remote_upload else "only read"
+    reason = "only read"
+    if site.remote_upload:
+        reason = "read and written"
     builder.choose("cache", url, f"{reason}; if it is down, the build goes on without it")
 
 
 def _executor(builder: PlanBuilder, url: str, compiler: BuildCompiler) -> None:
+    endpoint = _grpc(builder, url)
+    builder.building.append(f"--remote_executor={endpoint}")
     # TensorFlow's own .bazelrc keeps every action local.
-    builder.building += [
-        f"--remote_executor={_grpc(builder, url)}",
-        "--spawn_strategy=remote,local",
-    ]
+    builder.building.append("--spawn_strategy=remote,local")
     if builder.relocated:
         # Its linker has the cache's path compiled in, so it is no input that a worker could share.
         builder.building.append("--strategy=CppLink=local")
@@ -121,22 +139,26 @@ def _executor(builder: PlanBuilder, url: str, compiler: BuildCompiler) -> None:
 
 
 def _grpc(builder: PlanBuilder, url: str) -> str:
-    """Returns the endpoint. Bazel takes the instance and a password only in flags of their own."""
+    """Return a URL's endpoint, and add the flags in which Bazel takes its instance and password."""
     parts = urlsplit(url)
-    instance = f"--remote_instance_name={unquote(parts.path.strip('/'))}"
-    if parts.path.strip("/") and instance not in builder.building:
-        builder.building.append(instance)
-    if (login := login_for(url, builder.request.site.logins)) and login.user:
+    instance = unquote(parts.path.strip("/"))
+    instance_flag = f"--remote_instance_name={instance}"
+    if instance and instance_flag not in builder.building:
+        builder.building.append(instance_flag)
+    login = login_for(url, builder.request.site.logins)
+    if login and login.user:
         user, _, password = login.user.reveal().partition(":")
         pair = base64.b64encode(unquote(f"{user}:{password}").encode()).decode()
         header = Secret(f"--remote_header=Authorization=Basic {pair}")
-        builder.secret += [] if header in builder.secret else [header]
+        if header not in builder.secret:
+            builder.secret.append(header)
     return f"{parts.scheme}://{parts.netloc}"
 
 
 def _check_keys(
     builder: PlanBuilder, compiler: BuildCompiler, bazel: str, flags: BazelFlags
 ) -> None:
+    """Refuse keys that mean other code on another machine, and warn of keys that none shares."""
     given = (builder.answers.get("CC_OPT_FLAGS", ""), *builder.request.bazel_args)
     if native := _NATIVE.search(" ".join(given)):
         builder.problems.append(diagnose("native-in-shared-cache", flag=native[0]))

@@ -5,6 +5,7 @@ import re
 import msgspec
 
 from tfsmith import releases, versions
+from tfsmith.host import programs
 from tfsmith.problems import TfsmithError, diagnose
 from tfsmith.releases import Range, version_key
 from tfsmith.source.plan import BuildCompiler
@@ -27,87 +28,119 @@ class BuildBazel(msgspec.Struct, frozen=True):
 def choose(builder: PlanBuilder, compiler: BuildCompiler, python: str) -> BuildBazel:
     """Return the build's Bazel. A bootstrap needs the compiler and an interpreter."""
     recipe = builder.recipe
-    accepted, version = recipe.bazel_range.value, _version(builder)
-    reason = f"{builder.release} was tested with {recipe.bazel.value} and takes {accepted}"
-    usable = (
-        each for each in builder.host.bazels if each.version == _running(builder, each.version)
-    )
-    installed = next((each for each in usable if each.version in accepted), None)
-    if not builder.request.bazel and version != (builder.route.bazel or recipe.bazel.value):
-        reason += f"; macOS 26 needs {version}"
-    if refused := [each.version for each in builder.host.bazels if not installed]:
-        reason += f", which rules out the installed {', '.join(refused)}"
+    version = _version(builder)
+    installed = _installed(builder)
+    reason = _reason(builder, version, installed)
     if recipe.jdk.value:
         _jdk(builder, recipe.jdk.value, "this version of Bazel does not include a JDK")
+    user_root = f"--output_user_root={builder.work}/bazel"
     if builder.route.bazel:
         prefix = builder.conda([f"bazel={version}"], reason, conda_bazel.INSTALL_BASE)
-        where, start = "conda-forge", conda_bazel.conda_command(prefix)
+        where = "conda-forge"
+        start = conda_bazel.conda_command(prefix)
+    elif installed:
+        version = installed.version
+        where = str(installed.path)
+        start = [str(installed.path), user_root]
     else:
-        if installed:
-            version, where, program = installed.version, str(installed.path), str(installed.path)
-        else:
-            where, program = _obtain(builder, version, compiler, python)
-        start = [program, f"--output_user_root={builder.work}/bazel"]
-    fact = recipe.bazel_range if installed or recipe.bazel_range.inferred else recipe.bazel
+        where, program = _obtain(builder, version, compiler, python)
+        start = [program, user_root]
+    rests_on_range = installed or recipe.bazel_range.inferred
+    fact = recipe.bazel_range if rests_on_range else recipe.bazel
     builder.choose("bazel", f"{version} ({where})", reason, fact)
     builder.tools["bazel"] = version
     return BuildBazel(version, tuple(start))
 
 
+def _installed(builder: PlanBuilder) -> programs.Bazel | None:
+    for bazel in builder.host.bazels:
+        runs_here = bazel.version == _runnable_version(builder, bazel.version)
+        if runs_here and bazel.version in builder.recipe.bazel_range.value:
+            return bazel
+    return None
+
+
+def _reason(builder: PlanBuilder, version: str, installed: programs.Bazel | None) -> str:
+    tested = builder.recipe.bazel.value
+    accepted = builder.recipe.bazel_range.value
+    reason = f"{builder.release} was tested with {tested} and takes {accepted}"
+    if not builder.request.bazel and version != (builder.route.bazel or tested):
+        reason += f"; macOS 26 needs {version}"
+    if builder.host.bazels and not installed:
+        refused = ", ".join(each.version for each in builder.host.bazels)
+        reason += f", which rules out the installed {refused}"
+    return reason
+
+
 def _version(builder: PlanBuilder) -> str:
-    recipe, asked = builder.recipe, builder.request.bazel
-    default = builder.route.bazel or _running(builder, recipe.bazel.value)
-    if not asked:
+    recipe = builder.recipe
+    default = builder.route.bazel or _runnable_version(builder, recipe.bazel.value)
+    version = builder.request.bazel
+    if not version:
         return default
-    if not re.fullmatch(r"\d+\.\d+(\.\d+)?", asked):
-        builder.problems.append(diagnose("unknown-bazel", version=asked))
+    if not re.fullmatch(r"\d+\.\d+(\.\d+)?", version):
+        builder.problems.append(diagnose("unknown-bazel", version=version))
         return default
+    if version.count(".") == 1:
+        version += ".0"
     accepted = recipe.bazel_range.value
-    version = asked if asked.count(".") == 2 else f"{asked}.0"
     if version in accepted:
         return version
-    old = version_key(version) < version_key(accepted.low or "")
+    problem = "bazel-too-old" if accepted.starts_after(version) else "bazel-too-new"
     facts = {"bazel": version, "release": builder.release, "needed": accepted}
     fix = f"leave out --bazel, and tfsmith provisions {default}"
-    builder.problems.append(diagnose("bazel-too-old" if old else "bazel-too-new", (), fix, **facts))
+    builder.problems.append(diagnose(problem, (), fix, **facts))
     return default
 
 
-def _running(builder: PlanBuilder, version: str) -> str:
-    """Returns this version, or on macOS the first of its series that macOS 26 runs."""
-    first = FOR_MACOS_26.get(versions.major(version)) if builder.system == "macos" else None
-    later = first and first in builder.recipe.bazel_range.value and version not in Range(first)
-    return first if first and later else version
+def _runnable_version(builder: PlanBuilder, version: str) -> str:
+    """Return this version, or on macOS the first of its series that macOS 26 can run."""
+    first = FOR_MACOS_26.get(versions.major(version))
+    if builder.system != "macos" or not first:
+        return version
+    too_early = version not in Range(first)
+    if too_early and first in builder.recipe.bazel_range.value:
+        return first
+    return version
 
 
 def _obtain(
     builder: PlanBuilder, version: str, compiler: BuildCompiler, python: str
 ) -> tuple[str, str]:
-    """Returns where it comes from, in words, and the program."""
+    """Provision a Bazel. Returns where it comes from, in words, and the program."""
     platform = builder.host.platform
     entry = f"bazel/{version}-{platform.system}-{platform.machine}"
     folder = f"{CACHE}/{entry}"
-    program = f"{folder}/bazel.exe" if builder.windows else f"{folder}/bazel"
-    steps: tuple[Step, ...]
-    if obstacle := _no_binary(builder, version):
-        title, where = f"Bootstrap Bazel {version}", f"bootstrapped, as {obstacle}"
+    program = f"{folder}/bazel"
+    if builder.windows:
+        program += ".exe"
+    if obstacle := _why_no_binary(builder, version):
+        title = f"Bootstrap Bazel {version}"
+        where = f"bootstrapped, as {obstacle}"
         steps = _bootstrap(builder, version, folder, program, compiler, python)
     else:
-        title, where = f"Get Bazel {version}", "official download"
-        official = releases.bazel_download(version, platform.system, platform.machine)
-        fetch = _download(builder, official)
-        steps = (fetch, Copy(fetch.path, program))
-        if official.kind == "installer":  # a shell script with a zip file at its end
-            builder.programs |= {"unzip", "which"}
-            install = Run(("bash", fetch.path, f"--prefix={folder}"), folder, _env(builder))
-            steps = (fetch, install, Copy(f"{folder}/lib/bazel/bin/bazel-real", program))
+        title = f"Get Bazel {version}"
+        where = "official download"
+        steps = _official(builder, version, folder, program)
     if not builder.windows:
         steps += (Run(("chmod", "+x", program), folder),)
     builder.provisions.append(Stage(title, where, steps, entry))
     return where, program
 
 
-def _no_binary(builder: PlanBuilder, version: str) -> str | None:
+def _official(builder: PlanBuilder, version: str, folder: str, program: str) -> tuple[Step, ...]:
+    platform = builder.host.platform
+    file = releases.bazel_download(version, platform.system, platform.machine)
+    fetch = _download(builder, file)
+    if file.kind != "installer":
+        return fetch, Copy(fetch.path, program)
+    # An installer is a shell script with a zip file at its end.
+    builder.programs |= {"unzip", "which"}
+    install = Run(("bash", fetch.path, f"--prefix={folder}"), folder, _java_home(builder))
+    return fetch, install, Copy(f"{folder}/lib/bazel/bin/bazel-real", program)
+
+
+def _why_no_binary(builder: PlanBuilder, version: str) -> str | None:
     platform = builder.host.platform
     try:
         releases.bazel_download(version, platform.system, platform.machine)
@@ -129,15 +162,17 @@ def _bootstrap(
 ) -> tuple[Step, ...]:
     _jdk(builder, releases.bazel_jdk(version), "to bootstrap Bazel, and to run it")
     builder.programs |= {"zip", "unzip", "which"}
-    fetch, dist = _download(builder, releases.bazel_dist(version)), f"{folder}/dist"
-    env = dict(_env(builder)) | {"PATH": f"{python.rpartition('/')[0]}:{PATH}"}
+    fetch = _download(builder, releases.bazel_dist(version))
+    dist = f"{folder}/dist"
+    env = dict(_java_home(builder))
+    env["PATH"] = f"{python.rpartition('/')[0]}:{PATH}"
     if compiler.cc:
         env |= {"CC": compiler.cc, "CXX": compiler.cxx}
-    if version_key(version) >= (0, 20):  # from here on it would download a JDK
-        flag = "--host_javabase=@local_jdk//:jdk"
-        env["EXTRA_BAZEL_ARGS"] = (
-            flag if version_key(version) < (5,) else "--tool_java_runtime_version=local_jdk"
-        )
+    # From 0.20 on, the bootstrap would download a JDK unless it is told to use the local one.
+    if version_key(version) >= (5,):
+        env["EXTRA_BAZEL_ARGS"] = "--tool_java_runtime_version=local_jdk"
+    elif version_key(version) >= (0, 20):
+        env["EXTRA_BAZEL_ARGS"] = "--host_javabase=@local_jdk//:jdk"
     return (
         fetch,
         Unpack(fetch.path, dist),
@@ -150,20 +185,31 @@ def _bootstrap(
 def _jdk(builder: PlanBuilder, major: str, reason: str) -> None:
     if "jdk" in builder.tools:
         return
-    found = next((each for each in builder.host.jdks if str(each.major) == major), None)
-    home = str(found.home) if found else builder.conda([f"openjdk={major}"], reason)
-    if not found and int(major) > 8:
-        home += "/Library/lib/jvm" if builder.windows else "/lib/jvm"
+    installed = [each for each in builder.host.jdks if str(each.major) == major]
+    if installed:
+        home = where = str(installed[0].home)
+    else:
+        home = _provision_jdk(builder, major, reason)
+        where = "conda-forge"
     builder.env["JAVA_HOME"] = home
-    where = home if found else "conda-forge"
     builder.choose("jdk", f"{major} ({where})", reason, builder.recipe.jdk)
     builder.tools["jdk"] = major
 
 
-def _env(builder: PlanBuilder) -> tuple[tuple[str, str], ...]:
+def _provision_jdk(builder: PlanBuilder, major: str, reason: str) -> str:
+    """Provision conda-forge's JDK, and return its home."""
+    prefix = builder.conda([f"openjdk={major}"], reason)
+    if int(major) <= 8:
+        return prefix
+    if builder.windows:
+        return f"{prefix}/Library/lib/jvm"
+    return f"{prefix}/lib/jvm"
+
+
+def _java_home(builder: PlanBuilder) -> tuple[tuple[str, str], ...]:
     return tuple((name, value) for name, value in builder.env.items() if name == "JAVA_HOME")
 
 
 def _download(builder: PlanBuilder, file: releases.Download) -> Download:
-    sidecar = builder.route.mirrored(file.sha256_url) if file.sha256_url else None
+    sidecar = file.sha256_url and builder.route.mirrored(file.sha256_url)
     return fetching.download(builder.route.mirrored(file.url), file.sha256, sidecar)

@@ -20,10 +20,12 @@ def ranges(request: BuildRequest, recipe: Recipe, cuda: str | None) -> compilers
     if pinned := routes.of(request).compilers:
         return pinned
     found: dict[str, Range] = {each.family: each.range for each in recipe.compilers.value}
-    if cuda and not recipe.hermetic_cuda.value and "gcc" in found:
-        return compilers.narrowed({"gcc": found["gcc"]}, compilers.for_cuda(cuda))
-    if cuda and recipe.hermetic_cuda.value:
+    if not cuda:
+        return found
+    if recipe.hermetic_cuda.value:
         return {family: span for family, span in found.items() if family == "clang"}
+    if "gcc" in found:
+        return compilers.narrowed({"gcc": found["gcc"]}, compilers.for_cuda(cuda))
     return found
 
 
@@ -36,37 +38,12 @@ def accepts(
 
 def choose(builder: PlanBuilder) -> BuildCompiler:
     """Return the compiler for Linux or macOS."""
-    request, recipe = builder.request, builder.recipe
-    spans = ranges(request, recipe, builder.cuda)
-    takes = _in_words(spans)
-    reason = f"{builder.route.name or builder.release} takes {takes}"
-    if builder.cuda:
-        reason += f" with CUDA {builder.cuda}"
-    if request.compiler:
-        compiler, reason = _asked_for(builder, spans), f"as asked; {reason}"
-    elif builder.route.quick_clang:
-        compiler = _provision(builder, "clang", builder.route.quick_clang)
-        reason += "; this clang compiles in half the time, and makes faster kernels"
-    elif recipe.hermetic_clang.value and builder.system == "linux":
-        compiler = BuildCompiler("clang", recipe.compiler.value.version)
-        reason = "Bazel downloads the Clang that this release was tested with"
-        if request.kind.product == "library":
-            builder.programs.add("g++")  # to link the program that verifies the library
-    elif installed := _installed(builder):
-        compiler = installed
-    elif builder.system == "macos":
-        fix = "xcode-select --install"
-        builder.blockers.append(diagnose("compiler-missing", (), fix, compiler="Apple's Clang"))
-        compiler = BuildCompiler("xcode", "")
-    else:
-        family = "gcc" if "gcc" in spans else "clang"
-        tested = recipe.compiler.value
-        version = spans[family].high or (tested.version if tested.family == family else None)
-        reason += _why_provisioned(builder)
-        compiler = _provision(builder, family, major(version or str(spans[family].low)))
-    where = "conda-forge" if compiler.prefix else compiler.cc or "found by Bazel"
+    compiler, reason = _pick(builder)
+    where = compiler.cc or "found by Bazel"
+    if compiler.prefix:
+        where = "conda-forge"
     name = f"{compiler.family} {compiler.version}".strip()
-    fact = None if builder.route.compilers else recipe.compilers
+    fact = None if builder.route.compilers else builder.recipe.compilers
     builder.choose("compiler", f"{name} ({where})", reason, fact)
     builder.tools[compiler.family] = compiler.version
     return compiler
@@ -74,66 +51,119 @@ def choose(builder: PlanBuilder) -> BuildCompiler:
 
 def apply(builder: PlanBuilder, compiler: BuildCompiler, bazel: str, python: str) -> None:
     """Tell configure and Bazel of the compiler."""
-    clang = str(int(compiler.family == "clang" and bool(compiler.cc)))
-    builder.answer(TF_NEED_CLANG=clang)
+    names_clang = compiler.family == "clang" and bool(compiler.cc)
+    builder.answer(TF_NEED_CLANG=str(int(names_clang)))
     if not compiler.cc or compiler.family == "xcode":
         return
     builder.env |= {"CC": compiler.cc, "CXX": compiler.cxx}
-    if compiler.family == "clang":
+    if names_clang:
         builder.answer(CLANG_COMPILER_PATH=compiler.cc, CLANG_CUDA_COMPILER_PATH=compiler.cc)
     else:
         builder.answer(GCC_HOST_COMPILER_PATH=compiler.cc)
     if builder.recipe.hermetic_clang.value:
         builder.building.append("--config=clang_local")
-    if builder.cuda and compiler.family == "clang":
+    if builder.cuda and names_clang:
         _give_lld(builder)
-    if not compiler.prefix:
-        return
-    # Bazel's own toolchain looks for ar and ld under these plain names.
-    tools = f"{compiler.prefix}/{builder.host.platform.machine}-conda-linux-gnu/bin"
-    builder.path.append(tools)
+    if compiler.prefix:
+        _apply_provisioned(builder, compiler, bazel, python)
+
+
+def _pick(builder: PlanBuilder) -> tuple[BuildCompiler, str]:
+    """Return the first of the possible compilers that applies, and the reason for it."""
+    spans = ranges(builder.request, builder.recipe, builder.cuda)
+    takes = f"{builder.route.name or builder.release} takes {_in_words(spans)}"
+    if builder.cuda:
+        takes += f" with CUDA {builder.cuda}"
+    if builder.request.compiler:
+        return _asked_for(builder, spans), f"as asked; {takes}"
+    if builder.route.quick_clang:
+        reason = f"{takes}; this clang compiles in half the time, and makes faster kernels"
+        return _provision(builder, "clang", builder.route.quick_clang), reason
+    if builder.recipe.hermetic_clang.value and builder.system == "linux":
+        return _hermetic(builder), "Bazel downloads the Clang that this release was tested with"
+    if installed := _installed(builder):
+        return installed, takes
+    if builder.system == "macos":
+        fix = "xcode-select --install"
+        builder.blockers.append(diagnose("compiler-missing", (), fix, compiler="Apple's Clang"))
+        return BuildCompiler("xcode", ""), takes
+    family, version = _to_provision(builder.recipe, spans)
+    return _provision(builder, family, version), takes + _why_provisioned(builder)
+
+
+def _hermetic(builder: PlanBuilder) -> BuildCompiler:
+    if builder.request.kind.product == "library":
+        builder.programs.add("g++")  # to link the program that verifies the library
+    return BuildCompiler("clang", builder.recipe.compiler.value.version)
+
+
+def _to_provision(recipe: Recipe, spans: compilers.Accepted) -> tuple[str, str]:
+    """Return a family, gcc if it will do, and the newest major version known to fit."""
+    family = "gcc" if "gcc" in spans else "clang"
+    version = spans[family].high
+    tested = recipe.compiler.value
+    if not version and tested.family == family:
+        version = tested.version
+    return family, major(version or str(spans[family].low))
+
+
+def _apply_provisioned(
+    builder: PlanBuilder, compiler: BuildCompiler, bazel: str, python: str
+) -> None:
+    # Bazel's own toolchain looks for ar and ld under their plain names, which this folder has.
+    builder.path.append(f"{compiler.prefix}/{builder.host.platform.machine}-conda-linux-gnu/bin")
     runtime = "-lstdc++"
     if not _system_runtime_suffices(builder, compiler):
         runtime = "-l:libstdc++.a"
         builder.env["BAZEL_LINKLIBS"] = "-l%:libstdc++.a:-lm"
-        builder.choose(
-            "libstdc++", "linked statically", "the system's copy may be older than the compiler"
-        )
+        reason = "the system's copy may be older than the compiler"
+        builder.choose("libstdc++", "linked statically", reason)
     relocatable_toolchain.apply(builder, compiler, runtime, bazel)
     if compiler.quick:
         precompiled.apply(builder, python, f"{builder.work}/{relocatable_toolchain.REPOSITORY}")
 
 
 def _give_lld(builder: PlanBuilder) -> None:
-    """--config=cuda_clang links with lld, which neither a system's clang nor conda's comes with."""
+    """Provision lld for --config=cuda_clang, as neither a system's clang nor conda's has it."""
     prefix = builder.conda([LLD], "a CUDA build with clang uses this linker")
     builder.launchers["ld.lld"] = (f"{prefix}/bin/ld.lld",)
 
 
 def _system_runtime_suffices(builder: PlanBuilder, compiler: BuildCompiler) -> bool:
-    """The result, and the tools that the build makes for itself, run on the system's libstdc++."""
-    found = [each.version for each in builder.host.compilers if each.family == "gcc"]
-    system = builder.host.platform.gcc or next(iter(found), "")
-    needed = compiler.version if compiler.family == "gcc" else compiler.libstdcxx
-    return needed is not None and version_key(system) >= version_key(needed)[:1]
+    """Return whether the system's libstdc++ is new enough for what this compiler makes.
+
+    The result runs on it, and so do the tools that the build makes for itself.
+    """
+    needed = compiler.libstdcxx
+    if compiler.family == "gcc":
+        needed = compiler.version
+    if needed is None:
+        return False
+    installed = (each.version for each in builder.host.compilers if each.family == "gcc")
+    system_gcc = builder.host.platform.gcc or next(installed, "")
+    return version_key(system_gcc) >= version_key(needed)[:1]
 
 
 def _installed(builder: PlanBuilder) -> BuildCompiler | None:
-    host, platform = builder.host, builder.host.platform
-    if _glibc_too_new(builder) or (
-        builder.request.site.self_contained and builder.system == "linux"
-    ):
+    bundle_has_own = builder.request.site.self_contained and builder.system == "linux"
+    if bundle_has_own or _glibc_too_new(builder):
         return None
-    for found in host.compilers:
+    for found in builder.host.compilers:
         if accepts(builder.request, builder.recipe, builder.cuda, found.family, found.version):
             return BuildCompiler(found.family, found.version, str(found.cc), str(found.cxx))
-    if host.here:
+    if builder.host.here:
         return None
+    return _usually_installed(builder)
+
+
+def _usually_installed(builder: PlanBuilder) -> BuildCompiler | None:
+    """Return the default compiler of a machine that is known only by its platform, if it fits."""
     if builder.system == "macos":
         return BuildCompiler("xcode", "", "/usr/bin/clang", "/usr/bin/clang++")
-    if platform.gcc and accepts(builder.request, builder.recipe, builder.cuda, "gcc", platform.gcc):
+    gcc = builder.host.platform.gcc
+    if gcc and accepts(builder.request, builder.recipe, builder.cuda, "gcc", gcc):
         builder.programs.add("g++")
-        return BuildCompiler("gcc", platform.gcc, "/usr/bin/gcc", "/usr/bin/g++")
+        return BuildCompiler("gcc", gcc, "/usr/bin/gcc", "/usr/bin/g++")
     return None
 
 
@@ -146,9 +176,10 @@ def _asked_for(builder: PlanBuilder, spans: compilers.Accepted) -> BuildCompiler
         compiler = BuildCompiler(found.family, found.version, str(found.cc), str(found.cxx))
     else:
         message = f"--compiler {asked}: give gcc=VERSION or clang=VERSION, or a program here"
-        builder.problems.append(diagnose("bad-usage", message=message, command="tfsmith plan"))
+        builder.bad_usage(message)
         return BuildCompiler("gcc", "")
-    if (verdict := compilers.verdict(spans, compiler.family, compiler.version)) != "fits":
+    verdict = compilers.verdict(spans, compiler.family, compiler.version)
+    if verdict != "fits":
         fix = "leave out --compiler, and tfsmith finds or provisions one that fits"
         facts = {"compiler": f"{compiler.family} {compiler.version}", "release": builder.release}
         builder.warnings.append(
@@ -159,14 +190,11 @@ def _asked_for(builder: PlanBuilder, spans: compilers.Accepted) -> BuildCompiler
 
 def _provision(builder: PlanBuilder, family: str, version: str) -> BuildCompiler:
     platform = builder.host.platform
-    oldest = conda_compilers.OLDEST[family]
-    if version_key(version) < version_key(oldest):
-        fix = f"build on a system that has it: tfsmith plan {builder.release} --platform centos7"
-        fix += " --cuda --script sh" if builder.request.cuda else " --dockerfile"
-        needed = f"{family} {version} or older (conda-forge starts at {oldest})"
-        builder.blockers.append(diagnose("compiler-missing", (), fix, compiler=needed))
-    quick = (family, version) == ("clang", builder.route.quick_clang)
-    libstdcxx = ranges(builder.request, builder.recipe, None)["gcc"].high if quick else None
+    _check_conda_has(builder, family, version)
+    quick = family == "clang" and version == builder.route.quick_clang
+    libstdcxx = None
+    if quick:
+        libstdcxx = ranges(builder.request, builder.recipe, None)["gcc"].high
     specs = conda_compilers.specs(family, version, conda.subdir(platform), libstdcxx)
     if quick:
         specs.append(f"lld={version}")
@@ -175,8 +203,22 @@ def _provision(builder: PlanBuilder, family: str, version: str) -> BuildCompiler
     return BuildCompiler(family, version, cc, cxx, prefix, quick, libstdcxx)
 
 
+def _check_conda_has(builder: PlanBuilder, family: str, version: str) -> None:
+    oldest = conda_compilers.OLDEST[family]
+    if version_key(version) >= version_key(oldest):
+        return
+    fix = f"build on a system that has it: tfsmith plan {builder.release} --platform centos7"
+    if builder.request.cuda:
+        fix += " --cuda --script sh"
+    else:
+        fix += " --dockerfile"
+    needed = f"{family} {version} or older (conda-forge starts at {oldest})"
+    builder.blockers.append(diagnose("compiler-missing", (), fix, compiler=needed))
+
+
 def _glibc_too_new(builder: PlanBuilder) -> bool:
-    limit, glibc = builder.recipe.max_glibc.value, builder.host.platform.glibc
+    limit = builder.recipe.max_glibc.value
+    glibc = builder.host.platform.glibc
     return bool(limit and glibc and glibc not in Range(None, limit))
 
 
@@ -188,9 +230,11 @@ def _why_provisioned(builder: PlanBuilder) -> str:
         clash = f"; its gRPC clashes with the gettid of glibc after {limit}"
         return f"{clash}, so it is built for glibc {conda_compilers.SYSROOT}"
     found = [f"{each.family} {each.version}" for each in builder.host.compilers]
-    if gcc := None if builder.host.here else builder.host.platform.gcc:
-        found.append(f"gcc {gcc}")
-    return f"; the system has {', '.join(dict.fromkeys(found))}" if found else ""
+    if not builder.host.here and builder.host.platform.gcc:
+        found.append(f"gcc {builder.host.platform.gcc}")
+    if not found:
+        return ""
+    return f"; the system has {', '.join(dict.fromkeys(found))}"
 
 
 def _in_words(spans: compilers.Accepted) -> str:

@@ -16,21 +16,24 @@ DEFAULT_COUNT = 3
 # Earlier releases refuse a name such as sm_90a, and have no kernel that it would speed up.
 LETTERED = Range("2.18")
 
+_LETTERS = "af"
+
 
 def wanted(builder: PlanBuilder) -> tuple[str, ...]:
     """Return the compute capabilities that were asked for, or else those of the GPUs present."""
     measured = [gpu.capability for gpu in builder.host.gpus if gpu.capability]
     named = builder.request.cuda_arch or measured
+    if not named:
+        return ()
     try:
-        archs = nvcc.architectures(named) if named else ()
+        archs = nvcc.architectures(named)
     except TfsmithError as error:
-        message = f"--cuda-arch: {error.diagnoses[0].summary}; give one such as 8.6 or sm_86"
-        builder.problems.append(diagnose("bad-usage", message=message, command="tfsmith plan"))
+        summary = error.diagnoses[0].summary
+        builder.bad_usage(f"--cuda-arch: {summary}; give one such as 8.6 or sm_86")
         return ()
     if builder.release not in LETTERED:
-        archs = tuple(dict.fromkeys(arch.rstrip("af") for arch in archs))
-    digits = (arch.rstrip("af") for arch in archs)
-    return tuple(f"{n[:-1]}.{n[-1]}{arch[len(n) :]}" for n, arch in zip(digits, archs, strict=True))
+        archs = tuple(dict.fromkeys(arch.rstrip(_LETTERS) for arch in archs))
+    return tuple(map(_dotted, archs))
 
 
 def known_to(cuda: str) -> Range:
@@ -40,17 +43,19 @@ def known_to(cuda: str) -> Range:
 
 
 def all_known(capabilities: tuple[str, ...], cuda: str) -> bool:
-    """Return whether a CUDA compiles for each of these."""
+    """Return whether a CUDA compiles for each of these capabilities."""
     return all(each in known_to(cuda) for each in capabilities)
 
 
 def choose(builder: PlanBuilder, cuda: str, asked: tuple[str, ...]) -> tuple[str, ...]:
     """Return the capabilities to build for with this CUDA, given what `wanted` returned."""
-    known, chosen = known_to(cuda), asked
-    reason = ", ".join(dict.fromkeys(gpu.name for gpu in builder.host.gpus if gpu.capability))
+    known = known_to(cuda)
+    chosen = asked
     if builder.request.cuda_arch:
         reason = "as asked"
-    elif not asked:
+    elif asked:
+        reason = ", ".join(dict.fromkeys(gpu.name for gpu in builder.host.gpus if gpu.capability))
+    else:
         common = COMMON[builder.host.platform.machine]
         chosen = tuple(each for each in common if each in known)[-DEFAULT_COUNT:]
         reason = f"no GPU was found, so these are common ones for CUDA {cuda}; see --cuda-arch"
@@ -62,15 +67,30 @@ def choose(builder: PlanBuilder, cuda: str, asked: tuple[str, ...]) -> tuple[str
 
 
 def listed(capabilities: tuple[str, ...]) -> str:
-    """Return capabilities as TensorFlow's build takes them."""
-    names = (f"sm_{each.replace('.', '')}" if each[-1].isalpha() else each for each in capabilities)
+    """Return capabilities as TensorFlow's build takes them: 8.6 as it is, and 9.0a as sm_90a."""
+    names = []
+    for capability in capabilities:
+        if capability[-1].isalpha():
+            names.append(f"sm_{capability.replace('.', '')}")
+        else:
+            names.append(capability)
     return ",".join(names)
+
+
+def _dotted(arch: str) -> str:
+    """Return 8.6 for 86, and 9.0a for 90a."""
+    digits = arch.rstrip(_LETTERS)
+    letter = arch.removeprefix(digits)
+    return f"{digits[:-1]}.{digits[-1]}{letter}"
 
 
 def _refuse(builder: PlanBuilder, cuda: str, capability: str) -> None:
     def fitting(recipe: Recipe) -> list[str]:
-        versions = filter(None, (recipe.cuda.value, *downloadable_cudas(recipe.release)))
-        return [each for each in versions if recipe.cuda.value and capability in known_to(each)]
+        """Return the release's versions of CUDA that know this GPU."""
+        if not recipe.cuda.value:
+            return []
+        versions = (recipe.cuda.value, *downloadable_cudas(recipe.release))
+        return [each for each in versions if capability in known_to(each)]
 
     fix = f"give --cuda-arch a capability within {known_to(cuda)}"
     if own := fitting(builder.recipe):

@@ -18,7 +18,7 @@ _PLAIN_SPECS = '"$0" -dumpspecs | sed -n "/^\\*link_command:/,/^$/p" >specs'
 
 
 def apply(builder: PlanBuilder, compiler: BuildCompiler, runtime: str, bazel: str) -> None:
-    """Use that toolchain, where it can serve: a CUDA build has one of TensorFlow's own."""
+    """Use the relocatable toolchain if the build can. A CUDA build has TensorFlow's own."""
     if builder.request.cuda or version_key(bazel) < OLDEST_BAZEL:
         return
     if compiler.family != "gcc" and builder.request.site.remote_executor:

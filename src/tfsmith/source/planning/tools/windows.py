@@ -1,6 +1,7 @@
 """Chooses the Visual C++ tools and MSYS2."""
 
 from tfsmith import versions
+from tfsmith.host.windows import VisualStudio
 from tfsmith.problems import diagnose
 from tfsmith.releases import Range
 from tfsmith.releases.cuda import cuda_max_msvc
@@ -14,33 +15,45 @@ MSYS2 = "C:/msys64"
 
 def choose(builder: PlanBuilder) -> BuildCompiler:
     """Return the compiler. Its `cc` is the VC folder, whose tools also link the check."""
-    recipe = builder.recipe
-    spans = {each.family: each.range for each in recipe.compilers.value}
-    tested = recipe.compiler.value
-    accepted = spans.get("msvc", Range("2019"))
-    if builder.cuda:  # nvcc refuses a Visual Studio that is newer than itself
-        newest = cuda_max_msvc(builder.cuda)
-        accepted = Range(accepted.low, min(newest, accepted.high or newest))
+    tested = builder.recipe.compiler.value
+    accepted = _accepted(builder)
     years = [year for year in MAJORS if year in accepted]
-    preferred = tested.version if tested.version in years else years[-1]
-    fitting = [each for each in builder.host.studios if str(each.year) in accepted]
-    fitting.sort(key=lambda each: (str(each.year) == preferred, each.year), reverse=True)
-    year, folder = preferred, VISUAL_CPP
-    if fitting:
-        year, folder = str(fitting[0].year), str(fitting[0].vc)
+    builder.visual_studio = f"[{MAJORS[years[0]]}.0,{MAJORS[years[-1]] + 1}.0)"
+    year = years[-1]
+    if tested.version in years:
+        year = tested.version
+    folder = VISUAL_CPP
+    where = "found by vswhere"
+    if studio := _installed(builder, accepted, preferred=year):
+        year = studio.year
+        folder = where = str(studio.vc)
     elif builder.host.here:
         evidence = [f"installed  Visual Studio {each.year}" for each in builder.host.studios]
-        builder.blockers.append(diagnose("msvc-not-found", evidence, needed=preferred))
-    builder.visual_studio = f"[{MAJORS[years[0]]}.0,{MAJORS[years[-1]] + 1}.0)"
+        builder.blockers.append(diagnose("msvc-not-found", evidence, needed=year))
     builder.env["BAZEL_VC"] = folder
-    where = folder if fitting else "found by vswhere"
     reason = f"{builder.release} takes Visual Studio {accepted}"
-    builder.choose("compiler", f"MSVC {year} ({where})", reason, recipe.compilers)
+    builder.choose("compiler", f"MSVC {year} ({where})", reason, builder.recipe.compilers)
     builder.tools["msvc"] = year
     if tested.family == "clang-cl":
         _clang(builder, tested.version)
     _msys2(builder)
     return BuildCompiler("msvc", year, folder)
+
+
+def _accepted(builder: PlanBuilder) -> Range:
+    """Return the years of Visual Studio that can do the build."""
+    spans = {each.family: each.range for each in builder.recipe.compilers.value}
+    accepted = spans.get("msvc", Range("2019"))
+    if not builder.cuda:
+        return accepted
+    newest = cuda_max_msvc(builder.cuda)  # nvcc refuses a Visual Studio that is newer than itself
+    return Range(accepted.low, min(newest, accepted.high or newest))
+
+
+def _installed(builder: PlanBuilder, accepted: Range, preferred: str) -> VisualStudio | None:
+    """Return the Visual Studio of the preferred year, or else the newest that is accepted."""
+    fitting = [each for each in builder.host.studios if each.year in accepted]
+    return max(fitting, key=lambda each: (each.year == preferred, each.year), default=None)
 
 
 def _clang(builder: PlanBuilder, version: str) -> None:
@@ -56,9 +69,11 @@ def _clang(builder: PlanBuilder, version: str) -> None:
 
 
 def _msys2(builder: PlanBuilder) -> None:
-    if builder.host.here and not builder.host.msys2:
+    root = MSYS2
+    if builder.host.msys2:
+        root = builder.host.msys2.as_posix()
+    elif builder.host.here:
         builder.blockers.append(diagnose("msys2-not-found"))
-    root = builder.host.msys2.as_posix() if builder.host.msys2 else MSYS2
     builder.path.append(f"{root}/usr/bin")
     # MSYS2 would otherwise take a label such as //tensorflow for a path, and rewrite it.
     builder.env |= {

@@ -16,8 +16,9 @@ _NOT_OF_THE_MACHINE = ("source-unpinned",)
 
 def planned(release: Release, python: Path | None) -> Findings:
     """Return what stops the build of a release's wheel, and the tools that it would use."""
+    spec = str(python) if python else None
     try:
-        plan = prepare.plan(BuildRequest(release.version, python=str(python) if python else None))
+        plan = prepare.plan(BuildRequest(release.version, python=spec))
     except TfsmithError as error:
         return Findings(error.diagnoses)
     tools = (f"{one.name} {one.value}" for one in plan.choices if one.name in _TOOLS)
@@ -34,16 +35,18 @@ def by_hand(recipe: Recipe, host: Host) -> Findings:
 
 
 def _bazel(recipe: Recipe, host: Host) -> Iterator[Diagnosis]:
-    accepted, release = recipe.bazel_range.value, recipe.release.version
-    if host.bazels and not any(bazel.version in accepted for bazel in host.bazels):
-        bazel = host.bazels[0]
-        yield diagnose(
-            "bazel-too-old" if accepted.starts_after(bazel.version) else "bazel-too-new",
-            [f"found  {bazel.path}", f"needs  {accepted}"],
-            f"tfsmith build {release}  # fetches Bazel {recipe.bazel.value}",
-            bazel=bazel.version,
-            release=release,
-        )
+    accepted = recipe.bazel_range.value
+    if not host.bazels or any(bazel.version in accepted for bazel in host.bazels):
+        return
+    bazel = host.bazels[0]
+    release = recipe.release.version
+    yield diagnose(
+        "bazel-too-old" if accepted.starts_after(bazel.version) else "bazel-too-new",
+        [f"found  {bazel.path}", f"needs  {accepted}"],
+        f"tfsmith build {release}  # fetches Bazel {recipe.bazel.value}",
+        bazel=bazel.version,
+        release=release,
+    )
 
 
 def _compiler(recipe: Recipe, host: Host) -> Iterator[Diagnosis]:

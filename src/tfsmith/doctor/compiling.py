@@ -24,10 +24,13 @@ def named_compiler(installation: Installation | None) -> Findings | None:
 def check(installation: Installation | None, host: Host, named: Findings | None) -> Findings:
     """Return what stops `op build`. `named` is the verdict of `named_compiler`."""
     found = named or _default_compiler(_needs(installation), host)
-    if installation and (lost := support.lost_headers(installation)):
-        found += Findings((lost,))
-    toolkits = tuple(f"CUDA {one.version} for GPU kernels" for one in host.cuda_toolkits[:1])
-    return found + Findings(notes=toolkits)
+    if installation:
+        lost = support.lost_headers(installation)
+        if lost:
+            found += Findings(faults=(lost,))
+    if host.cuda_toolkits:
+        found += Findings(notes=(f"CUDA {host.cuda_toolkits[0].version} for GPU kernels",))
+    return found
 
 
 def _needs(installation: Installation | None) -> cxx.Needs:

@@ -26,12 +26,15 @@ class Environment(msgspec.Struct, frozen=True):
 
     def version(self, name: str) -> str | None:
         """Return an installed package's version."""
-        return self.packages[name].version if name in self.packages else None
+        if name not in self.packages:
+            return None
+        return self.packages[name].version
 
     def requirements(self, extra: str = "") -> list[Requirement]:
         """Return what the installed TensorFlow requires here; with `extra`, only what it adds."""
-        name = self.installation.distribution if self.installation else ""
-        return requires(self.packages.get(name), self.python, extra)
+        if not self.installation:
+            return []
+        return requires(self.packages.get(self.installation.distribution), self.python, extra)
 
     def pip(self, *arguments: str) -> str:
         """Return a pip command for this environment."""
@@ -53,23 +56,28 @@ def read(interpreter: Path) -> Environment:
 
 def requires(package: Package | None, python: Python, extra: str = "") -> list[Requirement]:
     """Return a package's requirements on this machine; with `extra`, only those it adds."""
-
-    def applies(requirement: Requirement, extra: str) -> bool:
-        facts = {"python_version": python.minor, "python_full_version": python.version}
-        return not requirement.marker or requirement.marker.evaluate({**facts, "extra": extra})
-
-    return [
-        requirement
-        for requirement in _declared(package)
-        if applies(requirement, extra) and not (extra and applies(requirement, ""))
-    ]
+    if not package:
+        return []
+    found = [one for one in _declared(package) if _applies(one, python, extra)]
+    if extra:
+        return [one for one in found if not _applies(one, python, extra="")]
+    return found
 
 
-def _declared(package: Package | None) -> Iterator[Requirement]:
-    if package and (file := package.record / "METADATA").is_file():
-        text = file.read_text(encoding="utf-8", errors="replace")
-        for line in re.findall(r"^Requires-Dist: (.+)$", text, re.M):
-            try:
-                yield Requirement(line)
-            except InvalidRequirement:  # old wheels predate the strict grammar
-                continue
+def _applies(requirement: Requirement, python: Python, extra: str) -> bool:
+    if not requirement.marker:
+        return True
+    facts = {"python_version": python.minor, "python_full_version": python.version, "extra": extra}
+    return requirement.marker.evaluate(facts)
+
+
+def _declared(package: Package) -> Iterator[Requirement]:
+    file = package.record / "METADATA"
+    if not file.is_file():
+        return
+    text = file.read_text(encoding="utf-8", errors="replace")
+    for line in re.findall(r"^Requires-Dist: (.+)$", text, re.M):
+        try:
+            yield Requirement(line)
+        except InvalidRequirement:  # old wheels predate the strict grammar
+            continue

@@ -10,7 +10,11 @@ from tfsmith.doctor.report import DoctorReport, Findings, Job, TensorFlow
 from tfsmith.doctor.survey import Survey
 from tfsmith.host import platforms, pythons
 from tfsmith.installs import records
+from tfsmith.installs.records import Package
 from tfsmith.problems import TfsmithError, diagnose
+from tfsmith.releases import Release
+
+_Checks = dict[str, tuple[str, Findings]]  # each job's title and findings, by its name
 
 
 def examine(version: str | None = None, python: str | None = None) -> DoctorReport:
@@ -21,36 +25,54 @@ def examine(version: str | None = None, python: str | None = None) -> DoctorRepo
     """
     release = releases.resolve(version or "latest")
     interpreter = _interpreter(python)
-    named = bool(python and version)
-    survey = Survey(interpreter, release, interpreter if named else None)
-    host, found = survey.host, survey.environment
-    installation = found.installation if found else None
+    build_python = interpreter if python and version else None
+    survey = Survey(interpreter, release, build_python)
     own = records.packages_in(installs.search_path(Path(sys.executable)))
+
+    checks = _uses_of_tensorflow(survey, interpreter, own)
+    build = survey.build or Findings(wants=(diagnose("build-unchecked", release=release.version),))
+    if not version:  # nobody said that they mean to build, so nothing here is a fault
+        build = Findings(wants=build.faults + build.wants, notes=build.notes)
+    elif recipe := jobs.recipe_of(release.version, platforms.current().system):
+        build += building.by_hand(recipe, survey.host)
+        if not _is_installed(release, survey):
+            wheel = jobs.wheel(recipe, survey.host, survey.python, named=bool(python))
+            checks["install"] = (f"install {release.version} from PyPI", wheel)
+    checks["build"] = (f"build the wheel of {release.version} from source", build)
+    return _report(survey, release, own, checks)
+
+
+def _uses_of_tensorflow(survey: Survey, interpreter: Path, own: dict[str, Package]) -> _Checks:
+    """Judge the jobs that use the installed TensorFlow. `own` is tfsmith's own environment."""
+    host = survey.host
+    found = survey.environment
     if found:
         native = jobs.native(found, survey.loaded, host)
         imports = native + jobs.imports(found)
+        gpu = imports + jobs.gpu(found, host)
     else:
-        native = imports = Findings((diagnose("python-broken", python=interpreter),))
-    checks = {
+        native = Findings(faults=(diagnose("python-broken", python=interpreter),))
+        imports = native
+        gpu = native
+    op = native + compiling.check(survey.installation, host, survey.named_compiler)
+    sdk = native + jobs.c_library(survey.installation, "sdk -o DIR")
+    serve = native + jobs.c_library(survey.installation, "serve DIR") + jobs.server(own)
+    return {
         "import": ("import TensorFlow", imports),
-        "gpu": ("run it on a GPU", imports + (jobs.gpu(found, host) if found else Findings())),
-        "op": (
-            "build a custom op",
-            native + compiling.check(installation, host, survey.named_compiler),
-        ),
-        "sdk": ("call it from C or C++", native + jobs.c_library(found, "sdk -o DIR")),
-        "serve": ("serve a model", native + jobs.c_library(found, "serve DIR") + jobs.server(own)),
+        "gpu": ("run it on a GPU", gpu),
+        "op": ("build a custom op", op),
+        "sdk": ("call it from C or C++", sdk),
+        "serve": ("serve a model", serve),
     }
-    chosen = found.python if found else None
-    build = survey.build or Findings(wants=(diagnose("build-unchecked", release=release.version),))
-    if not version:  # nobody said that they mean to build
-        build = Findings(wants=build.faults + build.wants, notes=build.notes)
-    elif recipe := jobs.recipe_of(release.version, platforms.current().system):
-        build += building.by_hand(recipe, host)
-        if not (installation and installation.version == release.version):
-            wheel = jobs.wheel(recipe, host, chosen, named=named)
-            checks["install"] = (f"install {release.version} from PyPI", wheel)
-    checks["build"] = (f"build the wheel of {release.version} from source", build)
+
+
+def _is_installed(release: Release, survey: Survey) -> bool:
+    return survey.installation is not None and survey.installation.version == release.version
+
+
+def _report(
+    survey: Survey, release: Release, own: dict[str, Package], checks: _Checks
+) -> DoctorReport:
     everything = sum((findings for _, findings in checks.values()), Findings())
     faults = report.distinct(everything.faults)
     said = {(fault.id, fault.summary) for fault in faults}
@@ -59,9 +81,9 @@ def examine(version: str | None = None, python: str | None = None) -> DoctorRepo
         version=report.VERSION,
         tfsmith=own["tfsmith"].version if "tfsmith" in own else "unknown",
         release=release.version,
-        host=host,
-        python=chosen,
-        tensorflow=_summary(found) if found else None,
+        host=survey.host,
+        python=survey.python,
+        tensorflow=_summary(survey.environment),
         jobs=tuple(Job.of(name, title, findings) for name, (title, findings) in checks.items()),
         warnings=tuple(one for one in warnings if (one.id, one.summary) not in said),
         diagnoses=faults,
@@ -71,16 +93,20 @@ def examine(version: str | None = None, python: str | None = None) -> DoctorRepo
 def _interpreter(spec: str | None) -> Path:
     if not spec:
         return pythons.active()
-    by_version = pythons.find(spec) if pythons.VERSION.fullmatch(spec) else None
-    path = by_version.path if by_version else pythons.named(spec)
+    if pythons.VERSION.fullmatch(spec):
+        by_version = pythons.find(spec)
+        if by_version:
+            return by_version.path
+    path = pythons.named(spec)
     if not path:
         raise TfsmithError.of("python-not-found", spec=spec)
     return path
 
 
-def _summary(found: Environment) -> TensorFlow | None:
-    if not (installation := found.installation):
+def _summary(found: Environment | None) -> TensorFlow | None:
+    if not found or not found.installation:
         return None
+    installation = found.installation
     built = cuda.built_with(installation, jobs.recipe_of(installation.version, installation.system))
     return TensorFlow(
         distribution=installation.distribution,

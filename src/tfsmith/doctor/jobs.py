@@ -6,11 +6,12 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from tfsmith import process, releases
-from tfsmith.doctor import cuda, environment, loading, packages
+from tfsmith.doctor import cuda, cuda_libraries, environment, loading, packages
 from tfsmith.doctor.environment import Environment
 from tfsmith.doctor.report import Findings, Host
 from tfsmith.host import pythons
 from tfsmith.host.pythons import Python
+from tfsmith.installs import Installation
 from tfsmith.installs.records import Package
 from tfsmith.problems import TfsmithError, diagnose
 from tfsmith.releases import Recipe, resolver
@@ -30,8 +31,9 @@ def native(found: Environment, loaded: process.Finished | None, host: Host) -> F
         return loading.check(found.installation, loaded, host)
     if any(problem.id != "tensorflow-not-installed" for problem in found.problems):
         return Findings(found.problems)
-    for first in found.distributions[:1]:
-        # What uninstalling one of two distributions leaves.
+    if found.distributions:
+        # Uninstalling one of two distributions leaves the other's record, but not its files.
+        first = found.distributions[0]
         reason = f"{first.name} {first.version} is recorded as installed, but its files are gone"
         wanted = f"{first.name}=={first.version}"
         fix = found.pip("install", "--force-reinstall", "--no-deps", wanted)
@@ -44,7 +46,9 @@ def native(found: Environment, loaded: process.Finished | None, host: Host) -> F
 
 def imports(found: Environment) -> Findings:
     """Return what stops `import tensorflow`, beyond its libraries."""
-    return packages.check(found, found.installation) if found.installation else Findings()
+    if not found.installation:
+        return Findings()
+    return packages.check(found, found.installation)
 
 
 def gpu(found: Environment, host: Host) -> Findings:
@@ -52,29 +56,41 @@ def gpu(found: Environment, host: Host) -> Findings:
     installation = found.installation
     if not installation:
         return Findings()
-    if built := cuda.built_with(installation, recipe_of(installation.version, installation.system)):
-        return cuda.libraries(built, found, host) + cuda.hardware(built, host)
+    built = cuda.built_with(installation, recipe_of(installation.version, installation.system))
+    if built:
+        return cuda_libraries.check(built, found, host) + cuda.hardware(built, host)
     if not host.gpus:
         return Findings(wants=(diagnose("gpu-not-found"),))
-    name = "tensorflow-gpu" if installation.release < (2, 1) else "tensorflow"
-    extra = "[and-cuda]" if installation.release >= (2, 14) else ""
-    remove = found.pip("uninstall", installation.distribution)
-    fix = f"{remove} && {found.pip('install', f'{name}{extra}=={installation.version}')}"
+    without_cuda = diagnose(
+        "tensorflow-without-cuda",
+        fix=_how_to_get_cuda(found, installation, host),
+        distribution=installation.distribution,
+        release=installation.version,
+    )
+    return Findings(wants=(without_cuda,))
+
+
+def _how_to_get_cuda(found: Environment, installation: Installation, host: Host) -> str:
     if host.system == "windows" and installation.release > (2, 10):
-        fix = "use WSL2: on native Windows, 2.10 is the last release with CUDA"
-    facts = {"distribution": installation.distribution, "release": installation.version}
-    return Findings(wants=(diagnose("tensorflow-without-cuda", (), fix, **facts),))
+        return "use WSL2: on native Windows, 2.10 is the last release with CUDA"
+    if installation.release < (2, 1):
+        name = "tensorflow-gpu"
+    elif installation.release < (2, 14):
+        name = "tensorflow"
+    else:
+        name = "tensorflow[and-cuda]"
+    remove = found.pip("uninstall", installation.distribution)
+    install = found.pip("install", f"{name}=={installation.version}")
+    return f"{remove} && {install}"
 
 
-def c_library(found: Environment | None, command: str) -> Findings:
+def c_library(installation: Installation | None, command: str) -> Findings:
     """Return a want if the wheel keeps the C API inside its Python extension."""
-    installation = found.installation if found else None
     if not installation or installation.cc:
         return Findings()
     fix = f"tfsmith {command} --tf latest"
-    return Findings(
-        wants=(diagnose("wheel-without-c-library", (), fix, release=installation.version),)
-    )
+    want = diagnose("wheel-without-c-library", fix=fix, release=installation.version)
+    return Findings(wants=(want,))
 
 
 def server(own: dict[str, Package]) -> Findings:
@@ -90,8 +106,12 @@ def server(own: dict[str, Package]) -> Findings:
 
 
 def wheel(recipe: Recipe, host: Host, python: Python | None, *, named: bool) -> Findings:
-    """Return what would stop PyPI's wheel of a release from being installed and run here."""
-    release, accepted = recipe.release.version, recipe.pypi_python.value
+    """Return what would stop PyPI's wheel of a release from being installed and run here.
+
+    An unfit `python` is a fault only if the user `named` it.
+    """
+    release = recipe.release.version
+    accepted = recipe.pypi_python.value
     if not accepted:
         return Findings(wants=(diagnose("release-not-on-pypi", release=release),))
     found = loading.official_wheel(release, host)
@@ -99,7 +119,10 @@ def wheel(recipe: Recipe, host: Host, python: Python | None, *, named: bool) -> 
         fix = f"conda create -n tf -c conda-forge python={accepted.high} pip"
         facts = {"release": release, "python": python.minor, "accepted": accepted}
         unfit = (diagnose("python-unsupported", (), fix, **facts),)
-        found += Findings(unfit) if named else Findings(wants=unfit)
+        if named:
+            found += Findings(faults=unfit)
+        else:
+            found += Findings(wants=unfit)
     if host.gpus and recipe.cuda.value and recipe.cudnn.value:
         on_gpu = cuda.hardware(cuda.Built(release, recipe.cuda.value, recipe.cudnn.value), host)
         note = f"for the GPU it needs CUDA {recipe.cuda.value} and cuDNN {recipe.cudnn.value}"

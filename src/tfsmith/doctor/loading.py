@@ -2,6 +2,7 @@
 
 import re
 import signal
+import sys
 from pathlib import Path
 
 from tfsmith import process
@@ -29,9 +30,10 @@ def attempt(installation: Installation) -> process.Finished | None:
 
 def check(installation: Installation, loaded: process.Finished | None, host: Host) -> Findings:
     """Return why the library did not load; if that was not tried, what its wheel needs."""
-    if loaded is None or loaded.status == -getattr(signal, "SIGKILL", 0) != 0:
-        official = not installation.conda_prefix
-        return official_wheel(installation.version, host) if official else Findings()
+    if loaded is None or _was_killed(loaded):
+        if installation.conda_prefix:  # conda's build is not PyPI's wheel
+            return Findings()
+        return official_wheel(installation.version, host)
     if not loaded.status:
         return Findings()
     said = quoted(loaded.output)[-3:]
@@ -54,6 +56,11 @@ def official_wheel(version: str, host: Host) -> Findings:
         evidence = [f"PyPI's wheels need AVX from 1.6 on; this CPU is {host.cpu}"]
         return Findings((_lacks("AVX", version, evidence),))
     return Findings()
+
+
+def _was_killed(loaded: process.Finished) -> bool:
+    """Return whether the attempt was ended from outside, which says nothing of the library."""
+    return sys.platform != "win32" and loaded.status == -signal.SIGKILL
 
 
 def _lacks_avx(host: Host) -> bool:

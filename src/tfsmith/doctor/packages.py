@@ -25,12 +25,15 @@ def check(environment: Environment, installation: Installation) -> Findings:
         if found and fits(found, accepted):
             continue
         unmet = _unmet(environment, installation, name, found, accepted)
-        (faults if name in _VITAL else warnings).append(unmet)
+        if name in _VITAL:
+            faults.append(unmet)
+        else:
+            warnings.append(unmet)
     return Findings(faults=tuple(faults), warnings=tuple(warnings))
 
 
 def fits(version: str, accepted: SpecifierSet) -> bool:
-    """Return whether a version is accepted. One that cannot be compared gets the benefit."""
+    """Return whether a version is accepted. One that cannot be parsed counts as accepted."""
     try:
         return accepted.contains(Version(version), prereleases=True)
     except InvalidVersion:
@@ -38,7 +41,7 @@ def fits(version: str, accepted: SpecifierSet) -> bool:
 
 
 def _clashes(environment: Environment, installation: Installation) -> list[Diagnosis]:
-    # One further down the path is hidden whole, and harms nothing.
+    # A TensorFlow further down the search path is never imported, so it does no harm.
     home = installation.site_packages.resolve()
     here = [one for one in environment.distributions if one.site_packages.resolve() == home]
     owners = [f"{one.name} {one.version}" for one in here if one.has_files]
@@ -71,18 +74,19 @@ def _unmet(
     found: str | None,
     accepted: SpecifierSet,
 ) -> Diagnosis:
-    wanted, release = f"{name}{accepted}", installation.version
+    wanted = f"{name}{accepted}"
+    release = installation.version
     fix = environment.pip("install", wanted)
     evidence = [f"needs  {wanted}", f"found  {found or 'none'}"]
     if not found:
         return diagnose("python-package-missing", evidence, fix, package=name)
     if name == "protobuf":
         return diagnose("protobuf-mismatch", evidence, fix, protobuf=found, release=release)
-    too_old = any(
-        bound.operator in (">=", ">", "~=", "==")
-        and version_key(found) < version_key(bound.version)
-        for bound in accepted
-    )
-    if name == "numpy" and not too_old:
+    if name == "numpy" and not _is_too_old(found, accepted):
         return diagnose("numpy-too-new", evidence, fix, numpy=found, release=release)
     return diagnose("requirement-unmet", evidence, fix, package=name, found=found, release=release)
+
+
+def _is_too_old(version: str, accepted: SpecifierSet) -> bool:
+    floors = [bound.version for bound in accepted if bound.operator in (">=", ">", "~=", "==")]
+    return any(version_key(version) < version_key(floor) for floor in floors)

@@ -10,7 +10,7 @@ from tfsmith.problems import Diagnosis, TfsmithError, diagnose
 
 T = TypeVar("T")
 
-# Under the probes' own limits, past which a hang would look like an absence.
+# Shorter than each probe's own timeout, after which a program that hangs would seem to be missing.
 SECONDS = 9.0
 GRACE_SECONDS = 1.0
 GRACE_ROUNDS = 3
@@ -20,7 +20,8 @@ class Probe(Generic[T]):
     """A question in its own thread. `answer` is the default until it returns."""
 
     def __init__(self, subject: str, ask: Callable[[], T], default: T) -> None:
-        self.subject, self.answer = subject, default
+        self.subject = subject
+        self.answer = default
         self.failure: str | None = None
         # A daemon, as nothing can end a thread that waits on a dead network disk.
         self.thread = threading.Thread(
@@ -56,24 +57,29 @@ class Probes:
         late = self._late(self._deadline)
         for probe in late:
             probe.failure = f"no answer within {SECONDS:g} s"
-        hung = []
-        # With its child gone a probe goes on, and gives what it can learn from the others.
-        for _ in range(GRACE_ROUNDS):
-            if late:
-                hung += self._end_children()
-                late = self._late(time.monotonic() + GRACE_SECONDS)
-        if late:
-            hung += self._end_children()
-        return tuple(
-            diagnose(
-                "probe-failed",
-                hung if probe.failure.startswith("no answer") else (),
-                subject=probe.subject,
-                reason=probe.failure,
+        stopped = self._unblock() if late else []
+
+        warnings = []
+        for probe in self._probes:
+            if not probe.failure:
+                continue
+            evidence = stopped if probe in late else []
+            warnings.append(
+                diagnose("probe-failed", evidence, subject=probe.subject, reason=probe.failure)
             )
-            for probe in self._probes
-            if probe.failure
-        )
+        return tuple(warnings)
+
+    def _unblock(self) -> list[str]:
+        """Kill the programs that the late probes wait for, and return a line for each.
+
+        A probe then goes on to its next program, which may answer, or may hang in turn.
+        """
+        stopped = []
+        for _ in range(GRACE_ROUNDS):
+            stopped += self._end_children()
+            if not self._late(time.monotonic() + GRACE_SECONDS):
+                return stopped
+        return stopped + self._end_children()
 
     def _late(self, deadline: float) -> list[Probe[object]]:
         for probe in self._probes:
@@ -81,8 +87,8 @@ class Probes:
         return [probe for probe in self._probes if probe.thread.is_alive()]
 
     def _end_children(self) -> list[str]:
-        """Kills the programs that the probes have started, and returns their names."""
-        return [
-            "stopped  " + " ".join(word for word in argv[:2] if not word.startswith("-"))
-            for argv in self._children.kill()
-        ]
+        lines = []
+        for argv in self._children.kill():
+            name = " ".join(word for word in argv[:2] if not word.startswith("-"))
+            lines.append(f"stopped  {name}")
+        return lines

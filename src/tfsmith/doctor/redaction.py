@@ -6,6 +6,7 @@ folder in paths, and whatever a failing program chose to print.
 
 import os
 import re
+from collections.abc import Callable
 
 import msgspec
 
@@ -19,24 +20,38 @@ _SHORTEST_SECRET = 8
 
 def redacted(report: DoctorReport) -> object:
     """Return the report as plain values, with `~` for the home folder and secrets hidden."""
-    secrets = [
-        value
-        for name, value in os.environ.items()
-        if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET
-    ]
+    secrets = _secrets()
+    home = _home_pattern()
+
+    def clean(text: str) -> str:
+        for secret in secrets:
+            text = text.replace(secret, HIDDEN)
+        if home:
+            text = home.sub("~", text)
+        return _CREDENTIALS.sub(HIDDEN, text)
+
+    return _map_texts(clean, msgspec.to_builtins(report, enc_hook=os.fspath))
+
+
+def _secrets() -> list[str]:
+    values = [value for name, value in os.environ.items() if _SECRET_NAME.search(name)]
+    return [value for value in values if len(value) >= _SHORTEST_SECRET]
+
+
+def _home_pattern() -> re.Pattern[str] | None:
+    """Return what matches the home folder, also with its links resolved; None if it is `/`."""
     home = os.path.expanduser("~").rstrip("/\\")
+    if not home:
+        return None
     spellings = "|".join(map(re.escape, (home, os.path.realpath(home))))
-    homes = re.compile(rf"(?<![\w./-])(?:{spellings})(?![\w.-])")
+    return re.compile(rf"(?<![\w./-])(?:{spellings})(?![\w.-])")
 
-    def clean(value: object) -> object:
-        if isinstance(value, dict):
-            return {key: clean(inner) for key, inner in value.items()}
-        if isinstance(value, list | tuple):
-            return [clean(inner) for inner in value]
-        if isinstance(value, str):
-            for secret in secrets:
-                value = value.replace(secret, HIDDEN)
-            return _CREDENTIALS.sub(HIDDEN, homes.sub("~", value) if home else value)
-        return value
 
-    return clean(msgspec.to_builtins(report, enc_hook=os.fspath))
+def _map_texts(change: Callable[[str], str], value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _map_texts(change, inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_map_texts(change, inner) for inner in value]
+    if isinstance(value, str):
+        return change(value)
+    return value

@@ -86,9 +86,11 @@ class Job(msgspec.Struct, frozen=True):
     def of(cls, name: str, title: str, found: Findings) -> "Job":
         """Return the job that these findings describe."""
         stops = distinct(found.faults + found.wants)
-        if not stops:
-            return cls(name, title, "ready", (), found.notes)
-        return cls(name, title, "blocked" if found.faults else "unavailable", stops, found.notes)
+        if found.faults:
+            return cls(name, title, "blocked", stops, found.notes)
+        if found.wants:
+            return cls(name, title, "unavailable", stops, found.notes)
+        return cls(name, title, "ready", (), found.notes)
 
 
 class DoctorReport(msgspec.Struct, frozen=True):

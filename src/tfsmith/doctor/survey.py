@@ -7,9 +7,11 @@ from typing import Any
 from tfsmith import cache, process, progress
 from tfsmith.doctor import building, compiling, environment, loading
 from tfsmith.doctor.environment import Environment
-from tfsmith.doctor.probes import Probes
+from tfsmith.doctor.probes import Probe, Probes
 from tfsmith.doctor.report import Findings, Host
 from tfsmith.host import compilers, cpus, gpus, platforms, programs, pythons, resources, windows
+from tfsmith.host.pythons import Python
+from tfsmith.installs import Installation
 from tfsmith.problems import Diagnosis, diagnose
 from tfsmith.releases import Release
 
@@ -44,13 +46,15 @@ class Survey(progress.Reporter):
         self.loaded: process.Finished | None = None
         self.named_compiler: Findings | None = None
         self.warnings: list[Diagnosis] = []
-        platform, probes = platforms.current(), Probes()
+        platform = platforms.current()
+        probes = Probes()
         with progress.reporting(self):
             probes.start(f"the environment of {interpreter}", lambda: self._read(interpreter), None)
-            answers = {
-                field: probes.start(subject, ask, () if field in _LISTS else None)
-                for field, (subject, ask) in (_LISTS | _VALUES).items()
-            }
+            answers: dict[str, Probe[Any]] = {}
+            for field, (subject, ask) in _LISTS.items():
+                answers[field] = probes.start(subject, ask, ())
+            for field, (subject, ask) in _VALUES.items():
+                answers[field] = probes.start(subject, ask, None)
             cpu = probes.start("the processor", cpus.current, None)
             build = probes.start("the build", lambda: building.planned(release, build_python), None)
             writable = probes.start("the cache", cache.writable, True)
@@ -66,8 +70,18 @@ class Survey(progress.Reporter):
             cpu=cpu.answer.name if cpu.answer else None,
             cpu_features=tuple(sorted(cpu.answer.features)) if cpu.answer else (),
             cache=cache.root(),
-            **{field: probe.answer for field, probe in answers.items()},  # type: ignore[arg-type]
+            **{field: probe.answer for field, probe in answers.items()},
         )
+
+    @property
+    def python(self) -> Python | None:
+        """The interpreter, if it runs."""
+        return self.environment.python if self.environment else None
+
+    @property
+    def installation(self) -> Installation | None:
+        """The interpreter's TensorFlow, if it has one."""
+        return self.environment.installation if self.environment else None
 
     def warn(self, diagnosis: Diagnosis) -> None:
         """Keep a probe's warning for the report."""
@@ -75,6 +89,7 @@ class Survey(progress.Reporter):
 
     def _read(self, interpreter: Path) -> None:
         self.environment = environment.read(interpreter)
-        if installation := self.environment.installation:
+        installation = self.environment.installation
+        if installation:
             self.loaded = loading.attempt(installation)
         self.named_compiler = compiling.named_compiler(installation)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from tfsmith.explain.causes import Explanation, explain, explain_output
 from tfsmith.explain.evidence import WIDTH, not_in
+from tfsmith.explain.failure import Failure
 from tfsmith.problems import Diagnosis, TfsmithError
 
 _FILE_NAME = re.compile(r"[^\s:]+|(?:[A-Z]:)?[^:\n]+\.(?:log|txt|out|err)", re.IGNORECASE)
@@ -33,9 +34,10 @@ def read_log(log: str | os.PathLike[str]) -> Explanation:
     try:
         with open(name, "rb") as file:
             return explain(file, name)
-    except (OSError, ValueError) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise TfsmithError.of("log-unreadable", name=name, reason=reason) from None
+    except OSError as error:
+        raise TfsmithError.of("log-unreadable", name=name, reason=error.strerror) from None
+    except ValueError as error:
+        raise TfsmithError.of("log-unreadable", name=name, reason=error) from None
 
 
 def explained(error: TfsmithError) -> TfsmithError:
@@ -43,16 +45,27 @@ def explained(error: TfsmithError) -> TfsmithError:
     if not error.log:
         return error
     known = {diagnosis.id for diagnosis in error.diagnoses}
-    only_failed = known == {"command-failed"}
-    found = explain_output(error.log, general=only_failed)
+    has_no_cause = known == {"command-failed"}
+    found = explain_output(error.log, general=has_no_cause)
     causes = [cause for cause in found.diagnoses if cause.id not in known]
-    if not only_failed:
-        return TfsmithError(*error.diagnoses, *causes, log=error.log) if causes else error
-    # The root failure takes the place of the log's last lines, unless it is one of them.
-    failure, last_lines = found.failure, "\n".join(error.diagnoses[0].evidence)
-    if not causes and (not failure or failure.message[:WIDTH] in last_lines):
+    if has_no_cause:
+        return _with_root_failure(error, causes, found.failure)
+    if causes:
+        return TfsmithError(*error.diagnoses, *causes, log=error.log)
+    return error
+
+
+def _with_root_failure(
+    error: TfsmithError, causes: list[Diagnosis], failure: Failure | None
+) -> TfsmithError:
+    """Put the causes first, and quote the root failure in place of the log's last lines."""
+    last_lines = "\n".join(error.diagnoses[0].evidence)
+    failure_is_news = failure is not None and failure.message[:WIDTH] not in last_lines
+    if not causes and not failure_is_news:
         return error
-    shown = (line for cause in causes for line in cause.evidence)
-    lines = not_in(shown, failure.lines if failure else ())
-    failed = (replace(diagnosis, evidence=lines) for diagnosis in error.diagnoses)
+    shown: list[str] = []
+    for cause in causes:
+        shown += cause.evidence
+    lines = not_in(shown, failure.lines) if failure else ()
+    failed = [replace(diagnosis, evidence=lines) for diagnosis in error.diagnoses]
     return TfsmithError(*causes, *failed, log=error.log)

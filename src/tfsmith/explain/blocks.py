@@ -25,7 +25,11 @@ _SPELLED_ESCAPES = re.compile(rb"\[(?:[0-9]{1,2}(?:;[0-9]{1,3}){0,4}m|m\[K|K\b)"
 
 
 class Block(msgspec.Struct, frozen=True):
-    """Part of a log. `text` is `counted` with each carriage return made a line end."""
+    """Part of a log, in two forms of the same length.
+
+    `text` is searched, and has each carriage return made a line end. `counted` keeps them, so
+    that its lines are numbered as in an editor.
+    """
 
     text: bytes
     counted: bytes
@@ -48,19 +52,26 @@ def chunks(log: BinaryIO) -> Iterator[bytes]:
 def is_binary(head: bytes) -> bool:
     """Return whether a file that starts with `head` is something other than text."""
     filled = head.replace(b"\0", b"")
+    if head and not filled:
+        return True
     strange = len(filled) - len(filled.translate(None, _NEVER_IN_TEXT))
-    return strange * 25 > len(filled) + 50 or bool(head and not filled)
+    allowed = len(filled) // 25 + 2
+    return strange > allowed
 
 
 def blocks(head: bytes, rest: Iterator[bytes]) -> Iterator[Block]:
     """Yield the blocks of a log that starts with `head` and goes on in `rest`."""
-    line, pending = 1, head.removeprefix(codecs.BOM_UTF8)
+    line = 1
+    pending = head.removeprefix(codecs.BOM_UTF8)
     for more in rest:
         cut = max(pending.rfind(b"\n"), pending.rfind(b"\r")) + 1
-        if len(pending) - cut > BLOCK_BYTES // 2:
-            whole, pending = pending, pending[-OVERLAP_BYTES:] + more
+        ends_in_long_line = len(pending) - cut > BLOCK_BYTES // 2
+        if ends_in_long_line:
+            whole = pending
+            pending = pending[-OVERLAP_BYTES:] + more
         else:
-            whole, pending = pending[:cut], pending[cut:] + more
+            whole = pending[:cut]
+            pending = pending[cut:] + more
         yield _clean(whole, line)
         line += whole.count(b"\n")
     yield _clean(pending, line)
@@ -73,5 +84,6 @@ def _clean(raw: bytes, first_line: int) -> Block:
     if b"\x1b" in text:
         text = _ESCAPES.sub(b"", text)
     elif b"[0m" in text or b"[K" in text:
-        text = _SPELLED_ESCAPES.sub(b"", text.replace(b"^[[", b"[").replace(b"\xef\xbf\xbd[", b"["))
+        text = text.replace(b"^[[", b"[").replace(b"\xef\xbf\xbd[", b"[")
+        text = _SPELLED_ESCAPES.sub(b"", text)
     return Block(text.replace(b"\r", b"\n"), text, first_line)

@@ -11,10 +11,10 @@ from tfsmith.explain import failure, matching, versions
 from tfsmith.explain.blocks import BLOCK_BYTES, blocks, chunks, is_binary
 from tfsmith.explain.evidence import not_in, quote
 from tfsmith.explain.failure import Failure, Root
-from tfsmith.explain.matching import Match
+from tfsmith.explain.matching import Match, Rule
 from tfsmith.explain.repairs import repair_facts
 from tfsmith.explain.rules import syntax
-from tfsmith.explain.scanner import Hits, Search, is_echo, is_harmless, scan
+from tfsmith.explain.scanner import Hit, Hits, Line, Search, is_echo, is_harmless, scan
 from tfsmith.problems import Diagnosis, TfsmithError, catalogue, diagnose
 
 SUCCESSES = 100
@@ -39,7 +39,8 @@ def explain(log: BinaryIO, name: str = "the log") -> Explanation:
     """Read a log to its end, in constant memory. Raises TfsmithError if it is empty or binary."""
     rest = chunks(log)
     head = next(rest, b"")
-    if len(head) < BLOCK_BYTES // 4 and not head.strip(b" \t\r\n\xef\xbb\xbf"):
+    is_whole_log = len(head) < BLOCK_BYTES // 4
+    if is_whole_log and not head.strip(b" \t\r\n\xef\xbb\xbf"):
         raise TfsmithError.of("log-empty", name=name)
     if is_binary(head):
         raise TfsmithError.of("log-binary", name=name)
@@ -59,61 +60,119 @@ def diagnose_text(log: str) -> tuple[Diagnosis, ...]:
     return explain_output(log, general=False).diagnoses
 
 
+class _Scan(msgspec.Struct, frozen=True):
+    """What one pass over a log found.
+
+    `last` is its last line, and `succeeded` is the number of the last that reports a success, or 0.
+    """
+
+    hits: Hits
+    last: Hit
+    succeeded: int
+
+
 def _explain(head: bytes, rest: Iterator[bytes], general: bool) -> Explanation:
     rules = matching.rules()
-    success = Search(syntax().success, limit=SUCCESSES)
-    searches = [success, *msgspec.structs.astuple(failure.searches()), *versions.searches()]
-    hits, last = scan(blocks(head, rest), searches + matching.log_searches(rules))
-    succeeded = hits[success][-1].line.number if hits[success] else 0
-    facts = versions.facts(hits)
-
-    def relevant(matches: Sequence[Match]) -> list[Match]:
-        return [one for one in matches if _is_relevant(one, hits, succeeded, last.line.number)]
-
-    matches = relevant(matching.in_log(rules, hits, facts))
-    causes = matching.ranked(matches, succeeded)
-    # The line that shows the best cause is an error, even if its tool did not mark it as one.
-    shown = (one.hit for cause in causes[:1] for one in cause if not is_echo(one.hit.line))
-    best = next((hit for hit in shown if not is_harmless(hit.line.text, hit.line.end)), None)
-    root = failure.find_root(hits, best, last, succeeded)
-    if causes and not root:  # only a warning shows it
-        root = failure.find_root(hits, causes[0][0].hit, last, succeeded)
+    log = _scan(head, rest, rules)
+    facts = versions.facts(log.hits)
+    matches = _relevant(matching.in_log(rules, log.hits, facts), log)
+    causes = matching.ranked(matches, log.succeeded)
+    root = _root(log, causes)
     if not root:
         return Explanation(())
 
-    facts |= {"tool": root.failure.tool} if root.failure.tool else {}
+    if root.failure.tool:
+        facts["tool"] = root.failure.tool
     if all(one.rule.is_weak for one in matches):
-        tried = [rule for rule in rules if (general if rule.is_form else root.was_wrapped)]
-        matches += relevant(matching.in_failure(tried, root.details, hits, facts))
-        causes = matching.ranked(matches, succeeded)
+        tried = _rules_for_failure(rules, root, general)
+        matches += _relevant(matching.in_failure(tried, root.details, log.hits, facts), log)
+        causes = matching.ranked(matches, log.succeeded)
     diagnoses = _with_advice([_diagnosis(cause) for cause in causes], root, facts, general)
     first_error = () if diagnoses else tuple(quote(root.surroundings))
     mismatches = versions.mismatches(versions.with_requirements(facts))
     return Explanation(tuple(diagnoses), first_error, root.failure, mismatches)
 
 
-def _is_relevant(match: Match, hits: Hits, succeeded: int, last_line: int) -> bool:
-    """Return False for a problem that the work got past."""
-    kinds, number = failure.searches(), match.hit.line.number
-    failed_before = any(hit.line.number < succeeded for hit in hits[kinds.outcomes])
-    if number < succeeded and not failed_before and match.rule.strength != "decisive":
-        return False
-    failed = any(hits[search] for search in msgspec.structs.astuple(kinds))
-    return not match.rule.is_weak or failed or number >= last_line - LAST_LINES
+def _scan(head: bytes, rest: Iterator[bytes], rules: Sequence[Rule]) -> _Scan:
+    success = Search(syntax().success, limit=SUCCESSES)
+    searches = [success, *failure.searches(), *versions.searches(), *matching.log_searches(rules)]
+    hits, last = scan(blocks(head, rest), searches)
+    succeeded = 0
+    if hits[success]:
+        succeeded = hits[success][-1].line.number
+    return _Scan(hits, last, succeeded)
+
+
+def _root(log: _Scan, causes: Sequence[Sequence[Match]]) -> Root | None:
+    if not causes:
+        return failure.find_root(log.hits, None, log.last, log.succeeded)
+    best = causes[0]
+    root = failure.find_root(log.hits, _error_among(best), log.last, log.succeeded)
+    if root:
+        return root
+    # Only a warning shows the cause.
+    return failure.find_root(log.hits, best[0].hit, log.last, log.succeeded)
+
+
+def _error_among(matches: Sequence[Match]) -> Hit | None:
+    """Return a cause's first line that counts as an error, even if its tool did not mark it so."""
+    for match in matches:
+        line = match.hit.line
+        if not is_echo(line) and not is_harmless(line.text, line.end):
+            return match.hit
+    return None
+
+
+def _rules_for_failure(rules: Sequence[Rule], root: Root, general: bool) -> list[Rule]:
+    """Return the rules to try on the root failure's lines, where the log gave no firm cause."""
+    tried = []
+    for rule in rules:
+        is_wanted_form = rule.is_form and general
+        may_match_now = not rule.is_form and root.was_wrapped
+        if is_wanted_form or may_match_now:
+            tried.append(rule)
+    return tried
+
+
+def _relevant(matches: Sequence[Match], log: _Scan) -> list[Match]:
+    """Return the matches without those of problems that the work got past."""
+    kinds = failure.searches()
+    shows_failure = any(log.hits[search] for search in kinds)
+    failed_before_success = any(hit.line.number < log.succeeded for hit in log.hits[kinds.outcomes])
+    relevant = []
+    for match in matches:
+        number = match.hit.line.number
+        was_overcome = number < log.succeeded and not failed_before_success
+        if was_overcome and match.rule.strength != "decisive":
+            continue
+        is_near_end = number >= log.last.line.number - LAST_LINES
+        if not match.rule.is_weak or shows_failure or is_near_end:
+            relevant.append(match)
+    return relevant
 
 
 def _diagnosis(matches: Sequence[Match]) -> Diagnosis:
-    facts = matches[0].facts
-    # A later line can add a fact, such as the version that is needed, but not a second owner.
-    if not any(name.startswith("owned_by_") for name in facts):
-        facts = {name: value for one in reversed(matches) for name, value in one.facts.items()}
     # A repeated line is quoted once, with its first number.
-    lines = {one.hit.line.text: one.hit.line for one in reversed(matches[: matching.QUOTED_LINES])}
+    lines: dict[bytes, Line] = {}
+    for match in reversed(matches[: matching.QUOTED_LINES]):
+        lines[match.hit.line.text] = match.hit.line
     evidence = quote(sorted(lines.values(), key=lambda line: line.number))
+
+    facts = _facts(matches)
     id = matches[0].rule.id
     entry = catalogue.entry(id)
-    summary, fix = catalogue.word(entry.summary, facts), catalogue.word(entry.fix, facts)
-    return Diagnosis(id, summary, tuple(evidence), fix)
+    summary = catalogue.word(entry.summary, facts)
+    return Diagnosis(id, summary, tuple(evidence), catalogue.word(entry.fix, facts))
+
+
+def _facts(matches: Sequence[Match]) -> dict[str, str]:
+    facts = matches[0].facts
+    # A later line can add a fact, such as the version that is needed, but not a second owner.
+    if any(name.startswith("owned_by_") for name in facts):
+        return facts
+    for match in matches[1:]:
+        facts = match.facts | facts
+    return facts
 
 
 def _with_advice(
@@ -130,12 +189,16 @@ def _with_advice(
             fix = f"{known.fix}\nThe reason is that {repair['reason']}."
             known = replace(diagnoses[0], fix=fix)
         return [known, *diagnoses[1:]]
-    instruction, tool = root.failure.instruction, root.failure.tool
-    if not instruction or not (diagnoses or general):
+    instruction = root.failure.instruction
+    if not instruction:
         return diagnoses
     if not diagnoses:
+        if not general:
+            return []
+        tool = root.failure.tool
         return [diagnose("tool-gave-instruction", evidence, instruction=instruction, tool=tool)]
     first, *others = diagnoses
-    if not_in(root.failure.lines, first.evidence) == first.evidence:
+    quotes_the_failure = not_in(root.failure.lines, first.evidence) != first.evidence
+    if not quotes_the_failure:
         return diagnoses  # the instruction belongs to another error than this cause does
     return [replace(first, fix=f"{first.fix}\nThe error itself says: {instruction}"), *others]

@@ -16,7 +16,9 @@ _INVISIBLE = re.compile("[\u200b-\u200f\u2028-\u202e\u2066-\u2069\ufeff]")
 
 def demangle(name: str) -> str:
     """Return a C++ symbol as its source spells it. Any other name is returned as it is."""
-    return symbols.demangle(name) if _MANGLED.fullmatch(name) else name
+    if _MANGLED.fullmatch(name):
+        return symbols.demangle(name)
+    return name
 
 
 def readable(text: str) -> str:
@@ -25,15 +27,18 @@ def readable(text: str) -> str:
 
 
 def quote(lines: Iterable[Line], width: int = WIDTH) -> list[str]:
-    """Return each line with its number, followed by the C++ names that it holds."""
+    """Return each line with its number, followed by the first C++ name that it holds."""
     quoted = []
     for line in lines:
-        if text := readable(_shorten(line, width)).rstrip():
-            # A compiler's caret stays under the column that it points to.
-            text = text if _SOURCE.match(text) else text.lstrip()
-            quoted.append(f"line {line.number}: {text}")
-            names = _MANGLED.findall(line.text[line.start :].decode("ascii", "replace"))[:1]
-            quoted += [f"  that is {plain}" for name in names if (plain := demangle(name)) != name]
+        text = readable(_shorten(line, width)).rstrip()
+        if not text:
+            continue
+        # Source keeps its indent, so that a compiler's caret stays under its column.
+        if not _SOURCE.match(text):
+            text = text.lstrip()
+        quoted.append(f"line {line.number}: {text}")
+        if name := _demangled_name(line):
+            quoted.append(f"  that is {name}")
     return quoted
 
 
@@ -43,9 +48,24 @@ def not_in(shown: Iterable[str], quoted: Iterable[str]) -> tuple[str, ...]:
     return tuple(line for line in quoted if line.partition(":")[0] not in numbers)
 
 
+def _demangled_name(line: Line) -> str | None:
+    found = _MANGLED.search(line.text[line.start :].decode("ascii", "replace"))
+    if not found:
+        return None
+    plain = demangle(found[0])
+    if plain == found[0]:
+        return None
+    return plain
+
+
 def _shorten(line: Line, width: int) -> str:
     """Keep the match, and as much on each side of it as fits."""
-    end = min(line.end, line.start + width)
-    left = max(0, min(line.start - (width - (end - line.start)) // 2, len(line.text) - width))
+    matched = min(line.end - line.start, width)
+    centred = line.start - (width - matched) // 2
+    left = max(0, min(centred, len(line.text) - width))
     text = line.text[left : left + width].decode(errors="replace")
-    return ("..." if left else "") + text + ("..." if left + width < len(line.text) else "")
+    if left:
+        text = f"...{text}"
+    if left + width < len(line.text):
+        text = f"{text}..."
+    return text

@@ -3,8 +3,9 @@
 This does not depend on knowing the cause. It uses only the forms that tools give their errors.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import msgspec
 
@@ -46,7 +47,7 @@ class Root(msgspec.Struct, frozen=True):
     was_wrapped: bool
 
 
-class ErrorSearches(msgspec.Struct, frozen=True):
+class ErrorSearches(NamedTuple):
     """The searches for each kind of line that reports a failure. syntax.toml describes them."""
 
     errors: Search
@@ -71,61 +72,111 @@ def find_root(hits: Hits, cause: Hit | None, last: Hit, succeeded: int) -> Root 
     `cause` is the line that shows the most likely cause, `last` is the log's last line, and
     `succeeded` is the number of the last line that reports a success.
     """
-    kinds = searches()
+    if root := _root_after(succeeded, hits, cause):
+        return root
     # An error before a success was overcome, unless a tool reported that its attempt failed.
-    for start in (succeeded, 0):
-        errors, logged, outcomes = (
-            [hit for hit in hits[search] if hit.line.number > start]
-            for search in (kinds.errors, kinds.logged_errors, kinds.outcomes)
-        )
-        fatal = next((hit for hit in errors if not _is_outcome(hit)), None)
-        found = [hit for hit in (cause, *logged[:1], fatal) if hit and hit.line.number > start]
-        if found:
-            first = min(found, key=lambda hit: hit.line.number)
-            # A program goes on after it logs an error, and Python chains its exceptions.
-            chained = [hit for hit in errors if _is_chained(hit, first)]
-            return _describe(first, [*filter(None, [fatal]), *chained[:1], *chained[-1:]], outcomes)
-        if outcomes:
-            return _describe(_error_near(outcomes[0]) or outcomes[0], [], outcomes)
-        if not (hits[kinds.outcomes] or cause):
-            break
+    if cause or hits[searches().outcomes]:
+        root = _root_after(0, hits, cause)
+        if root:
+            return root
     unmarked = _error_near(last)
-    return _describe(unmarked, [], []) if unmarked and unmarked.line.number > succeeded else None
+    if unmarked and unmarked.line.number > succeeded:
+        return _describe(unmarked, [], [])
+    return None
+
+
+def _root_after(start: int, hits: Hits, cause: Hit | None) -> Root | None:
+    """Return the first failure that is reported after the line numbered `start`."""
+    kinds = searches()
+    errors = _after(start, hits[kinds.errors])
+    logged = _after(start, hits[kinds.logged_errors])
+    outcomes = _after(start, hits[kinds.outcomes])
+    fatal = next((hit for hit in errors if not _is_outcome(hit)), None)
+
+    candidates = _after(start, [cause, *logged[:1], fatal])
+    if candidates:
+        first = min(candidates, key=lambda hit: hit.line.number)
+        return _describe(first, _sequels(first, fatal, errors), outcomes)
+    if outcomes:
+        return _describe(_error_near(outcomes[0]) or outcomes[0], [], outcomes)
+    return None
+
+
+def _after(start: int, hits: Sequence[Hit | None]) -> list[Hit]:
+    return [hit for hit in hits if hit and hit.line.number > start]
+
+
+def _sequels(first: Hit, fatal: Hit | None, errors: Sequence[Hit]) -> list[Hit]:
+    """Return the errors that may be quoted after `first`, as part of the same failure.
+
+    A program goes on after it logs an error, and Python chains its exceptions.
+    """
+    sequels = []
+    if fatal:
+        sequels.append(fatal)
+    chained = [hit for hit in errors if _is_chained(hit, first)]
+    if chained:
+        sequels += [chained[0], chained[-1]]
+    return sequels
 
 
 def _reports_outcome(line: Line) -> bool:
     return matches(searches().outcomes.match, line.text)
 
 
-def _is_outcome(hit: Hit) -> bool:
-    """An outcome looks like an error when wrapping has left only its first word on the line."""
+def _unwrapped(hit: Hit) -> Line:
     lines, position = unwrap(*hit.context())
-    return _reports_outcome(lines[position])
+    return lines[position]
+
+
+def _is_outcome(hit: Hit) -> bool:
+    """Return whether a line that looks like an error is an outcome that has been wrapped.
+
+    Wrapping can leave only an outcome's first word on its line.
+    """
+    return _reports_outcome(_unwrapped(hit))
 
 
 def _is_chained(hit: Hit, first: Hit) -> bool:
     """Return whether `hit` is an exception that Python raised while it handled `first`."""
     distance = hit.line.number - first.line.number
-    between = hit.before.split(b"\n")[-distance:] if distance > 0 else []
+    if distance <= 0:
+        return False
+    between = hit.before.split(b"\n")[-distance:]
     return matches(syntax().chained, b"\n".join(between))
 
 
 def _error_near(outcome: Hit) -> Hit | None:
     """Return the line near `outcome` that says what went wrong, though it is not marked so."""
     lines, position = unwrap(*outcome.context())
-    others = [index for index, line in enumerate(lines) if not _is_filler(line)]
-    after = [index for index in others if index > position][:NEARBY_LINES]
-    before = [index for index in others if index <= position][-NEARBY_LINES:]
-    chosen = next((index for index in after + before if _is_unmarked_error(lines[index])), None)
-    # A traceback's message is the line that ends its indentation.
-    if any(b"Traceback (" in line.text for line in lines[position : position + 2]):
-        margin = _indent(lines[position])
-        chosen = next((index for index in after if _indent(lines[index]) <= margin), chosen)
+    chosen = _likeliest_error(lines, position)
     if chosen is None:
         return None
     earlier = b"".join(line.text + b"\n" for line in lines[:chosen])
     later = b"".join(b"\n" + line.text for line in lines[chosen + 1 :])
     return Hit(lines[chosen], before=earlier, after=later)
+
+
+def _likeliest_error(lines: Sequence[Line], position: int) -> int | None:
+    before, after = _neighbours(lines, position)
+    # A traceback's message is the line that ends its indentation.
+    if any(b"Traceback (" in line.text for line in lines[position : position + 2]):
+        margin = _indent(lines[position])
+        for index in after:
+            if _indent(lines[index]) <= margin:
+                return index
+    for index in after + before:
+        if _is_unmarked_error(lines[index]):
+            return index
+    return None
+
+
+def _neighbours(lines: Sequence[Line], position: int) -> tuple[list[int], list[int]]:
+    """Return the indexes of the nearest lines that say something: up to `position`, and after."""
+    telling = [index for index, line in enumerate(lines) if not _is_filler(line)]
+    before = [index for index in telling if index <= position]
+    after = [index for index in telling if index > position]
+    return before[-NEARBY_LINES:], after[:NEARBY_LINES]
 
 
 def _indent(line: Line) -> int:
@@ -141,36 +192,44 @@ def _is_unmarked_error(line: Line) -> bool:
     return found is not None and not is_harmless(line.text, len(line.text))
 
 
-def _describe(hit: Hit, later: Sequence[Hit], outcomes: Sequence[Hit]) -> Root:
+def _describe(hit: Hit, sequels: Sequence[Hit], outcomes: Sequence[Hit]) -> Root:
     unjoined, place = hit.context()
     lines, position = unwrap(unjoined, place)
-    error, was_wrapped = lines[position], len(lines) < len(unjoined)
+    error = lines[position]
     locations = _locations(lines[:position])
-    details = [error, *_details(error, lines[position + 1 :])]
     step = _failed_step(error, outcomes)
     origin = _origin([error, *reversed(locations), *step])
-    for other in later:
-        if other.line.number > details[-1].number:
-            lines, position = unwrap(*other.context())
-            details += [lines[position], *_details(lines[position], lines[position + 1 :])]
-    shown = {(line.number, line.text): line for line in (*step, *locations, *details)}
-    quoted = [
-        text
-        for line in sorted(shown.values(), key=lambda line: line.number)
-        for text in (quote([line], MESSAGE_WIDTH) if line in details else quote([line]))
-    ]
+
+    details = _with_details(lines, position)
+    for sequel in sequels:
+        if sequel.line.number > details[-1].number:
+            details += _with_details(*unwrap(*sequel.context()))
+
+    _, _, message = quote([error], MESSAGE_WIDTH)[0].partition(": ")
     failure = Failure(
-        message=quote([error], MESSAGE_WIDTH)[0].partition(": ")[2].strip(),
+        message=message.strip(),
         line=error.number,
         tool=origin.get("tool"),
         target=origin.get("target"),
         file=origin.get("file"),
-        lines=tuple(quoted),
+        lines=_quoted([*step, *locations], details),
         instruction=_instruction(details),
     )
-    return Root(
-        failure, tuple(details), tuple(unjoined[max(place - 3, 0) : place + 5]), was_wrapped
-    )
+    surroundings = unjoined[max(place - 3, 0) : place + 5]
+    was_wrapped = len(lines) < len(unjoined)
+    return Root(failure, tuple(details), tuple(surroundings), was_wrapped)
+
+
+def _quoted(places: Sequence[Line], details: Sequence[Line]) -> tuple[str, ...]:
+    """Quote each line once, in the log's order. The error's own lines get more room."""
+    distinct = {(line.number, line.text): line for line in (*places, *details)}
+    quoted = []
+    for line in sorted(distinct.values(), key=lambda line: line.number):
+        if line in details:
+            quoted += quote([line], MESSAGE_WIDTH)
+        else:
+            quoted += quote([line])
+    return tuple(quoted)
 
 
 def _locations(before: Sequence[Line]) -> list[Line]:
@@ -179,38 +238,63 @@ def _locations(before: Sequence[Line]) -> list[Line]:
     for line in islice(reversed(before), NEARBY_LINES):
         if matches(syntax().location, line.text):
             found.insert(0, line)
-            if len(found) == LOCATION_LINES or b", line " in line.text:
+            is_python_frame = b", line " in line.text
+            if len(found) == LOCATION_LINES or is_python_frame:
                 break
-        elif found or line.text[:1].strip():
-            break
+        else:
+            is_unindented = bool(line.text[:1].strip())
+            if found or is_unindented:
+                break
     return found
 
 
-def _details(error: Line, after: Sequence[Line]) -> Iterator[Line]:
-    """Yield the lines that continue an error: its notes, its source line, and similar errors."""
-    previous, count = error, 0
-    for index, line in enumerate(after):
+def _with_details(lines: Sequence[Line], position: int) -> list[Line]:
+    """Return an error and the lines that continue it: its notes, source, and similar errors."""
+    error = lines[position]
+    found = [error]
+    count = 0
+    for index in range(position + 1, len(lines)):
+        line = lines[index]
+        previous = found[-1]
         if not line.text.strip():
-            following = b"".join(one.text for one in after[index + 1 : index + 2])
-            goes_on = previous.text.rstrip().endswith(b":") or matches("%compile-error%", following)
-            if goes_on or _instruction([Line(0, following)]):
+            if _goes_on_after_blank(previous.text, _text_after(lines, index)):
                 continue
-            return
-        is_note = b"note:" in line.text
-        is_other = is_harmless(line.text, len(line.text)) and not is_echo(line)
-        is_over = _reports_outcome(line) and not _reports_outcome(error)
-        if count == DETAIL_LINES or is_over or (is_other and not is_note):
-            return
-        if line.text.startswith((b"$ ", b"In file included")) or b" / " in line.text[:12]:
-            return
+            break
+        if count == DETAIL_LINES or _ends_details(line, error):
+            break
         if line.text != previous.text:
-            yield line
-        previous, count = line, count + 1
+            found.append(line)
+        count += 1
+    return found
+
+
+def _text_after(lines: Sequence[Line], index: int) -> bytes:
+    if index + 1 < len(lines):
+        return lines[index + 1].text
+    return b""
+
+
+def _goes_on_after_blank(previous: bytes, following: bytes) -> bool:
+    if previous.rstrip().endswith(b":") or matches("%compile-error%", following):
+        return True
+    return bool(_instruction([Line(0, following)]))
+
+
+def _ends_details(line: Line, error: Line) -> bool:
+    if _reports_outcome(line) and not _reports_outcome(error):
+        return True
+    is_note = b"note:" in line.text
+    is_unrelated = is_harmless(line.text, len(line.text)) and not is_echo(line)
+    if is_unrelated and not is_note:
+        return True
+    starts_something_else = line.text.startswith((b"$ ", b"In file included"))
+    is_progress_count = b" / " in line.text[:12]
+    return starts_something_else or is_progress_count
 
 
 def _failed_step(error: Line, outcomes: Sequence[Hit]) -> list[Line]:
     """Return the build tool's report of the step that the error belongs to, if there is one."""
-    lines = (joined[place] for joined, place in (unwrap(*hit.context()) for hit in outcomes))
+    lines = [_unwrapped(hit) for hit in outcomes]
     steps = [line for line in lines if _origin([line]).keys() & {"target", "file"}]
     # Bazel and ninja name the step before they print its output, and make names it afterwards.
     earlier = [line for line in steps if line.number <= error.number]
@@ -234,10 +318,8 @@ def _instruction(lines: Sequence[Line]) -> str | None:
         if not found or is_echo(line):
             continue
         advice = line.text[found.start(1) :].strip()
-        if advice.endswith(b":"):
-            advice = b" ".join(
-                (advice, *(one.text.strip() for one in lines[index + 1 : index + 2]))
-            )
+        if advice.endswith(b":") and index + 1 < len(lines):
+            advice += b" " + lines[index + 1].text.strip()
         if not matches(syntax().not_instruction, advice):
             return readable(advice[:MESSAGE_WIDTH].decode(errors="replace"))
     return None

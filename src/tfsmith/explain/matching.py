@@ -50,16 +50,20 @@ def rules() -> list[Rule]:
     """Return the rules of every known cause."""
     found = []
     for id, entry in known_causes().items():
-        found += [Rule(id, one, one.strength or entry.strength) for one in as_signs(entry.signs)]
-        found += [Rule(id, one, one.strength or "weak", True) for one in as_signs(entry.forms)]
+        for sign in as_signs(entry.signs):
+            found.append(Rule(id, sign, sign.strength or entry.strength))
+        for form in as_signs(entry.forms):
+            found.append(Rule(id, form, form.strength or "weak", is_form=True))
     return found
 
 
 def log_searches(rules: Sequence[Rule]) -> list[Search]:
     """Return the searches that `rules` need to have run over the whole log."""
     found = [rule.search for rule in rules if not rule.is_form]
-    conditions = (pattern for rule in rules for pattern in (rule.sign.given, rule.sign.absent))
-    return found + [Search(pattern) for pattern in conditions if pattern]
+    for rule in rules:
+        conditions = (rule.sign.given, rule.sign.absent)
+        found += [Search(pattern) for pattern in conditions if pattern]
+    return found
 
 
 def in_log(rules: Sequence[Rule], hits: Hits, facts: Mapping[str, str]) -> list[Match]:
@@ -78,42 +82,53 @@ def in_failure(
         return []
     text = b"".join(line.text + b"\n" for line in lines)
     local, _ = scan([Block(text, text, 0)], [rule.search for rule in rules])
-    replace = msgspec.structs.replace
-    for found in local.values():
-        found[:] = [
-            Hit(replace(h.line, number=lines[h.line.number].number), h.groups) for h in found
-        ]
+    for search, found in local.items():
+        local[search] = [_numbered_as_in_log(hit, lines) for hit in found]
     return list(_matches(rules, local, hits, facts))
+
+
+def _numbered_as_in_log(hit: Hit, lines: Sequence[Line]) -> Hit:
+    """Renumber a hit whose line number is an index into `lines`."""
+    number = lines[hit.line.number].number
+    return Hit(msgspec.structs.replace(hit.line, number=number), hit.groups)
 
 
 def ranked(matches: Sequence[Match], succeeded: int) -> list[list[Match]]:
     """Group matches by cause, most likely first, leaving out the consequences of other causes."""
-
-    def order(match: Match) -> tuple[int, ...]:
-        rule, line = match.rule, match.hit.line
-        return (
-            line.number < succeeded,
-            _STRENGTHS.index(rule.strength),
-            rule.sign.warning,
-            is_echo(line),
-            line.number,
-            rule.is_form,
-            line.start - line.end,
-        )
-
-    matches = [match for match in matches if not match.rule.is_weak] or matches
-    causes = known_causes()
-    consequences = {id for match in matches for id in causes[match.rule.id].explains}
+    firm = [match for match in matches if not match.rule.is_weak]
+    candidates = _without_consequences(firm or matches)
     by_line: dict[int, Match] = {}
-    for match in sorted(matches, key=order):
-        if match.rule.id not in consequences:
-            by_line.setdefault(match.hit.line.number, match)
+    for match in sorted(candidates, key=lambda match: _rank(match, succeeded)):
+        by_line.setdefault(match.hit.line.number, match)
     by_cause: dict[str, list[Match]] = {}
     for match in by_line.values():
         # A form is too general to be believed beside a more likely cause.
         if not (match.rule.is_form and by_cause):
             by_cause.setdefault(match.rule.id, []).append(match)
     return list(by_cause.values())
+
+
+def _without_consequences(matches: Sequence[Match]) -> list[Match]:
+    causes = known_causes()
+    consequences: set[str] = set()
+    for match in matches:
+        consequences.update(causes[match.rule.id].explains)
+    return [match for match in matches if match.rule.id not in consequences]
+
+
+def _rank(match: Match, succeeded: int) -> tuple[int, ...]:
+    """Return a key that sorts the most likely match first."""
+    rule = match.rule
+    line = match.hit.line
+    return (
+        line.number < succeeded,
+        _STRENGTHS.index(rule.strength),
+        rule.sign.warning,
+        is_echo(line),
+        line.number,
+        rule.is_form,
+        line.start - line.end,  # the longer match first
+    )
 
 
 def _matches(
@@ -133,8 +148,9 @@ def _matches(
 
 
 def _log_agrees(sign: Sign, hits: Hits, facts: Mapping[str, str]) -> bool:
-    return (
-        (not sign.given or bool(hits[Search(sign.given)]))
-        and not (sign.absent and hits[Search(sign.absent)])
-        and all(facts.get(name, "") in Range.parse(span) for name, span in sign.versions.items())
-    )
+    """Return whether the rest of the log meets a sign's conditions."""
+    if sign.given and not hits[Search(sign.given)]:
+        return False
+    if sign.absent and hits[Search(sign.absent)]:
+        return False
+    return all(facts.get(name, "") in Range.parse(span) for name, span in sign.versions.items())

@@ -22,17 +22,21 @@ _AUTOMATON_BYTES = 64 << 20
 _LONGEST_GROUP = 1000
 
 
-def _spell(token: "re.Match[str]") -> str:
-    if token[0].startswith("[^"):
-        return "[^\\n" + token[0][2:]
-    if token[0].startswith("["):
-        return token[0].replace(r"\s", r" \t")
-    return f"(?:{_SPELLINGS[token[0]]})" if token[0] in _SPELLINGS else token[0]
+def _spell(match: "re.Match[str]") -> str:
+    token = match[0]
+    if token.startswith("[^"):  # a negated class must not cross a line
+        return "[^\\n" + token[2:]
+    if token.startswith("["):
+        return token.replace(r"\s", r" \t")
+    if token in _SPELLINGS:
+        return f"(?:{_SPELLINGS[token]})"
+    return token
 
 
 def _translate(pattern: str) -> bytes:
-    """A space stands for any blanks or a wrapped line's end, the one way to cross a line.
+    """Return a rule's pattern as plain RE2.
 
+    A space stands for any blanks or a wrapped line's end, and is the only way to cross a line.
     A backquote stands for any quotation marks or none, and %name% for a phrase of syntax.toml.
     """
     while _PHRASES.search(pattern):
@@ -63,11 +67,12 @@ def matches(pattern: str, text: bytes) -> bool:
 
 def named_groups(found: "re.Match[bytes]") -> dict[str, str]:
     """Return the groups that matched. A digit at the end of a group's name is dropped."""
-    return {
-        os.fsdecode(name).rstrip(string.digits): value[:_LONGEST_GROUP].decode(errors="replace")
-        for name, value in found.groupdict().items()
-        if value
-    }
+    groups = {}
+    for name, value in found.groupdict().items():
+        if value:
+            fact = os.fsdecode(name).rstrip(string.digits)
+            groups[fact] = value[:_LONGEST_GROUP].decode(errors="replace")
+    return groups
 
 
 @cache

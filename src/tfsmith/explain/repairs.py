@@ -24,7 +24,9 @@ def repair_facts(lines: Sequence[Line], facts: Mapping[str, str]) -> dict[str, s
 
 
 def _may_apply(repair: repairs.Repair, facts: Mapping[str, str]) -> bool:
-    """A release or a system that the log does not show rules nothing out."""
-    systems = [facts["system"]] if "system" in facts else ["linux", "macos", "windows"]
+    """Return whether a repair suits the log's release and system, as far as it shows them."""
+    systems = ["linux", "macos", "windows"]
+    if "system" in facts:
+        systems = [facts["system"]]
     row = {repair.releases: True}
     return any(table.rows(row, facts.get("release"), system) for system in systems)

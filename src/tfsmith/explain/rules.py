@@ -47,8 +47,11 @@ def syntax() -> LogSyntax:
 
 def known_causes() -> dict[str, Entry]:
     """Return the catalogue's entries that can be read in a log, by id."""
-    topics = (catalogue.topic(name) for name in catalogue.topics() if name.startswith("log_"))
-    return {id: entry for topic in topics for id, entry in topic.items()}
+    causes: dict[str, Entry] = {}
+    for name in catalogue.topics():
+        if name.startswith("log_"):
+            causes.update(catalogue.topic(name))
+    return causes
 
 
 def as_signs(patterns: tuple[str | Sign, ...]) -> list[Sign]:

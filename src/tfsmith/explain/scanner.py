@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 
 import msgspec
 
@@ -15,6 +15,8 @@ REACH = 2000
 
 CONTEXT_BYTES = 1 << 15
 CONTEXT_LINES = 80
+
+_EMPTY = Block(b"", b"", 1)
 
 
 class Search(msgspec.Struct, frozen=True):
@@ -63,19 +65,26 @@ def scan(blocks: Iterable[Block], searches: Sequence[Search]) -> tuple[Hits, Hit
     by_pattern = defaultdict(list)
     for search in hits:
         by_pattern[search.match].append(search)
-    matching = pattern_set(tuple(by_pattern))
-    empty = previous = last = Block(b"", b"", 1)
-    for block, following in pairwise(chain(blocks, [empty])):
-        for pattern in matching(block.text):
+    patterns_in = pattern_set(tuple(by_pattern))
+
+    previous = _EMPTY
+    last_with_text = _EMPTY
+    for block, following in pairwise(chain(blocks, [_EMPTY])):
+        for pattern in patterns_in(block.text):
             for search in by_pattern[pattern]:
-                found, more = hits[search], _find(search, previous, block, following)
-                while len(found) < search.limit and (hit := next(more, None)):
-                    found.append(hit)
-        previous, last = block, block if block.text.strip() else last
-    end = len(last.text.rstrip())
-    start = max(last.text.rfind(b"\n", 0, end) + 1, end - REACH)
-    line = Line(last.line_number(start), last.text[start:end])
-    return hits, Hit(line, before=last.counted[:start][-CONTEXT_BYTES:])
+                room = search.limit - len(hits[search])
+                hits[search] += islice(_find(search, previous, block, following), room)
+        previous = block
+        if block.text.strip():
+            last_with_text = block
+    return hits, _last_line(last_with_text)
+
+
+def _last_line(block: Block) -> Hit:
+    end = len(block.text.rstrip())
+    start = max(block.text.rfind(b"\n", 0, end) + 1, end - REACH)
+    line = Line(block.line_number(start), block.text[start:end])
+    return Hit(line, before=block.counted[:start][-CONTEXT_BYTES:])
 
 
 def is_harmless(line: bytes, end: int) -> bool:
@@ -95,25 +104,39 @@ def is_echo(line: Line) -> bool:
 
 
 def _find(search: Search, previous: Block, block: Block, following: Block) -> Iterator[Hit]:
-    text, position = block.text, 0
+    text = block.text
     pattern = compiled(search.match)
-    while position < len(text) and (found := pattern.search(text, position)):
-        start, end = found.span()
-        start = end - len(text[start:end].lstrip(b" \t\n"))
-        left = max(text.rfind(b"\n", max(start - REACH, 0), start) + 1, start - REACH)
-        right = text.find(b"\n", end, end + REACH)
-        right = end + REACH if right < 0 else right
-        position, line = right + 1, text[left:right]
+    position = 0
+    while position < len(text):
+        found = pattern.search(text, position)
+        if not found:
+            return
+        end = found.end()
+        start = end - len(text[found.start() : end].lstrip(b" \t\n"))
+        left, right = _line_around(text, start, end)
+        line = text[left:right]
+        position = right + 1
         if search.unless and compiled(search.unless).search(line):
             continue
         if not search.warnings and is_harmless(line, end - left):
             continue
-        before = after = b""
+
+        before = b""
+        after = b""
         if search.context:
             before = (previous.counted + block.counted[:left])[-CONTEXT_BYTES:]
             after = (block.counted[right:] + following.counted)[:CONTEXT_BYTES]
         here = Line(block.line_number(start), line, start - left, end - left)
         yield Hit(here, named_groups(found), before, after)
+
+
+def _line_around(text: bytes, start: int, end: int) -> tuple[int, int]:
+    """Return the bounds of the line that holds a match, at most REACH away on each side."""
+    left = max(text.rfind(b"\n", max(start - REACH, 0), start) + 1, start - REACH)
+    right = text.find(b"\n", end, end + REACH)
+    if right < 0:
+        right = end + REACH
+    return left, right
 
 
 def _lines(text: bytes, first: int) -> Iterator[Line]:

@@ -45,9 +45,11 @@ def statuses() -> list[Status]:
 
 def find_status(text: str) -> Status | None:
     """Return the status that `text` names: by number, or as Python, C, C++ or a log spells it."""
-    wanted = _DECORATION.sub("", re.split(r"\.|::", text.strip())[-1].lower())
+    text = text.strip()
+    unqualified = re.split(r"\.|::", text)[-1]
+    wanted = _DECORATION.sub("", unqualified.lower())
     for status in statuses():
-        if text.strip() == str(status.number) or wanted == status.name.replace("_", "").lower():
+        if text == str(status.number) or wanted == status.name.replace("_", "").lower():
             return status
     return None
 
@@ -56,7 +58,10 @@ def _status(number: int, name: str) -> Status:
     camel = name.title().replace("_", "")
     if number:
         python = f"tf.errors.{camel}Error"
-        cpp = f"absl::{camel}Error(message)", f"tensorflow::errors::{camel}(message)"
+        cpp = f"absl::{camel}Error(message)"
+        cpp_classic = f"tensorflow::errors::{camel}(message)"
     else:
-        python, cpp = None, ("absl::OkStatus()", "tensorflow::Status()")
-    return Status(number, name, _MEANINGS[name], python, f"TF_{name}", *cpp)
+        python = None
+        cpp = "absl::OkStatus()"
+        cpp_classic = "tensorflow::Status()"
+    return Status(number, name, _MEANINGS[name], python, f"TF_{name}", cpp, cpp_classic)

@@ -7,11 +7,20 @@ from tfsmith.releases import api_changes, owners
 from tfsmith.versions import Range
 
 _VERSIONED = re.compile(r"\b_?_Z\w+|\blibtensorflow_framework\.[\w.]+", re.ASCII)
+
+
+def _owner_of_symbol(name: str) -> owners.Owner | None:
+    # Mach-O puts an underscore before each name.
+    return owners.of_symbol(name) or owners.of_symbol(name.removeprefix("_"))
+
+
+def _owner_of_scope(name: str) -> owners.Owner | None:
+    return owners.of_symbol(f"{name}::")
+
+
 _LOOK_UPS: dict[str, Callable[[str], owners.Owner | None]] = {
-    "symbol": lambda name: (
-        owners.of_symbol(name) or owners.of_symbol(name.removeprefix("_"))
-    ),  # Mach-O adds a _
-    "scope": lambda name: owners.of_symbol(f"{name}::"),
+    "symbol": _owner_of_symbol,
+    "scope": _owner_of_scope,
     "header": owners.of_header,
     "missing": owners.of_library,
 }
@@ -26,29 +35,40 @@ def owner_facts(facts: Mapping[str, str]) -> dict[str, str]:
     name = next((name for name in _LOOK_UPS if name in facts), None)
     if name is None:
         return {}
-    if not (owner := _LOOK_UPS[name](facts[name])):
+    owner = _LOOK_UPS[name](facts[name])
+    if not owner:
         return {"owned_by_user": ""}
-    package = owner.redhat if "on_redhat" in facts else owner.debian if "on_debian" in facts else ""
     known = {
         "owner": owner.name,
         "owner_flag": owner.flag,
-        "owner_package": package,
+        "owner_package": _package(owner, facts),
         "debian_package": owner.debian,
     }
     return {f"owned_by_{owner.kind}": ""} | {name: text for name, text in known.items() if text}
 
 
+def _package(owner: owners.Owner, facts: Mapping[str, str]) -> str | None:
+    if "on_redhat" in facts:
+        return owner.redhat
+    if "on_debian" in facts:
+        return owner.debian
+    return None
+
+
 def api_facts(facts: Mapping[str, str]) -> dict[str, str]:
     """Return the name that other releases have for the header in the fact `header`."""
-    if "header" in facts and (moved := api_changes.header_replacements(facts["header"])):
-        return {"moved_to": moved[0]}
-    return {}
+    if "header" not in facts:
+        return {}
+    moved = api_changes.header_replacements(facts["header"])
+    if not moved:
+        return {}
+    return {"moved_to": moved[0]}
 
 
 def release_facts(line: str, facts: Mapping[str, str]) -> dict[str, str]:
     """Return the fact `built_for` if a name in `line` exists only in some other releases."""
-    names = _VERSIONED.findall(line)[-1:]
-    span = owners.tensorflow_releases(names[0] if names else line)
+    names = _VERSIONED.findall(line) or [line]
+    span = owners.tensorflow_releases(names[-1])
     if not span or facts.get("release", "") in Range.parse(span):
         return {}
     return {"built_for": str(Range.parse(span))}

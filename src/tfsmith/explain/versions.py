@@ -32,17 +32,29 @@ def searches() -> list[Search]:
 
 def facts(hits: Hits) -> dict[str, str]:
     """Return the versions and the platform that a log shows. Earlier patterns win."""
+    return _versions(hits) | _platform(hits)
+
+
+def _versions(hits: Hits) -> dict[str, str]:
     seen: dict[str, str] = {}
     for pattern in syntax().versions:
         for hit in hits[Search(pattern)]:
-            if not ("compiler_version" in seen and "compiler_version" in hit.groups):
+            # Its family must not be paired with the version of the first.
+            is_second_compiler = "compiler_version" in seen and "compiler_version" in hit.groups
+            if not is_second_compiler:
                 seen = hit.groups | seen
     if "compiler_version" in seen:
         family = seen.get("family", "gcc").lower()
         seen["family"] = {"g++": "gcc", "llvm": "clang"}.get(family, family)
         seen["compiler"] = f"{seen['family']} {seen['compiler_version']}"
-    shown = (platform for platform in syntax().platforms if hits[Search(platform.match)])
-    return seen | next((platform.facts for platform in shown), {})
+    return seen
+
+
+def _platform(hits: Hits) -> dict[str, str]:
+    for platform in syntax().platforms:
+        if hits[Search(platform.match)]:
+            return platform.facts
+    return {}
 
 
 def with_requirements(facts: Mapping[str, str]) -> dict[str, str]:
@@ -56,14 +68,16 @@ def with_requirements(facts: Mapping[str, str]) -> dict[str, str]:
         if name in facts:
             with suppress(TfsmithError):
                 known |= requirements(facts)
-    if not ("bazel" in facts and "bazel_wanted" in known):
+    bazel_was_checked = "bazel" in facts and "bazel_wanted" in known
+    if not bazel_was_checked:
         known["bazel_unchecked"] = ""
     return known | dict(facts)
 
 
 def mismatches(facts: Mapping[str, str]) -> tuple[Mismatch, ...]:
     """Return the tools that do not fit, from the facts that `with_requirements` returns."""
-    tensorflow, family = f"TensorFlow {facts.get('release')}", facts.get("family", "")
+    tensorflow = f"TensorFlow {facts.get('release')}"
+    family = facts.get("family", "")
     checks = (
         ("bazel", "Bazel", "bazel", tensorflow),
         ("compiler", family, "compiler_version", tensorflow),
@@ -71,11 +85,11 @@ def mismatches(facts: Mapping[str, str]) -> tuple[Mismatch, ...]:
         ("cuda", "CUDA", "cuda", tensorflow),
         ("host_compiler", family, "compiler_version", f"CUDA {facts.get('cuda')}"),
     )
-    return tuple(
-        Mismatch(tool, facts[version], facts[f"{check}_range"], needed_by)
-        for check, tool, version, needed_by in checks
-        if f"{check}_range" in facts
-    )
+    found = []
+    for check, tool, version, needed_by in checks:
+        if f"{check}_range" in facts:
+            found.append(Mismatch(tool, facts[version], facts[f"{check}_range"], needed_by))
+    return tuple(found)
 
 
 def _release_requirements(facts: Mapping[str, str]) -> dict[str, str]:
@@ -111,8 +125,10 @@ def _cuda_requirements(facts: Mapping[str, str]) -> dict[str, str]:
 
 
 def _check(tool: str, version: str | None, supported: Range) -> dict[str, str]:
+    if not version or version in supported:
+        return {}
     # A path often shows only the major version, and gcc-9 may well be the 9.3 that is needed.
-    if not version or version in supported or (supported.low or "").startswith(f"{version}."):
+    if supported.low and supported.low.startswith(f"{version}."):
         return {}
     side = "below" if supported.starts_after(version) else "above"
     return {f"{tool}_{side}": "", f"{tool}_range": str(supported)}

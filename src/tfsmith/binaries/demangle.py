@@ -23,8 +23,13 @@ def demangle(name: str) -> str:
     else:  # pycxxfilt needs 3.11; cxxfilt calls the system's C++ runtime, so it knows no MSVC name
         from cxxfilt import Error as refusal
         from cxxfilt import demangle as plain
+    mangled = name
+    if name.startswith("__Z"):  # Mach-O adds an underscore
+        mangled = name[1:]
     try:
-        words: str | None = plain(name[1:] if name.startswith("__Z") else name)  # Mach-O adds a _
+        words: str | None = plain(mangled)
     except refusal:
         return name
-    return _STRING.sub(r"string\1", words)[:MAX_SYMBOL] if words else name
+    if not words:
+        return name
+    return _STRING.sub(r"string\1", words)[:MAX_SYMBOL]

@@ -4,7 +4,6 @@ The file is mapped and looked up in place. Parsing libtensorflow_cc whole, as EL
 takes 5 s and 1 GB for the few hundred names that a check asks about.
 """
 
-import mmap
 import struct
 from collections.abc import Iterator
 from functools import cached_property
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from tfsmith.binaries import formats
 from tfsmith.problems import TfsmithError
 
 MAGIC = b"\x7fELF"
@@ -24,11 +24,35 @@ MACHINES = {
     183: "aarch64",
     243: "riscv",
 }
-_ET_DYN, _PT_LOAD, _PT_DYNAMIC, _STB_WEAK, _VER_FLG_WEAK, _HIDDEN = 3, 1, 2, 2, 2, 0x8000
-_NEEDED, _HASH, _STRTAB, _SYMTAB, _STRSZ, _SONAME, _RPATH, _RUNPATH = 1, 4, 5, 6, 10, 14, 15, 29
-_GNU_HASH, _VERSYM, _FLAGS_1 = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB
-_VERDEF, _VERNEED, _DF_1_PIE = 0x6FFFFFFC, 0x6FFFFFFE, 0x08000000
-_SYMBOL, _SYMBOL_SIZE = "IBxH", 24  # the name, binding and section of an Elf64_Sym
+_ELFCLASS64 = 2
+_ET_DYN = 3
+_PT_LOAD = 1
+_PT_DYNAMIC = 2
+_STB_WEAK = 2
+_VER_FLG_WEAK = 2
+_DF_1_PIE = 0x08000000
+_HIDDEN = 0x8000
+_OLDEST_VERSION = 2  # the index of the first version that a library defines, after its own name
+
+# The tags of the dynamic segment
+_NEEDED = 1
+_HASH = 4
+_STRTAB = 5
+_SYMTAB = 6
+_STRSZ = 10
+_SONAME = 14
+_RPATH = 15
+_RUNPATH = 29
+_GNU_HASH = 0x6FFFFEF5
+_VERSYM = 0x6FFFFFF0
+_FLAGS_1 = 0x6FFFFFFB
+_VERDEF = 0x6FFFFFFC
+_VERNEED = 0x6FFFFFFE
+
+_SEGMENT = "I4xQQ8xQ"  # the kind, offset, address and stored size of an Elf64_Phdr
+_SEGMENT_SIZE = 56
+_SYMBOL = "IBxH"  # the name, binding and section of an Elf64_Sym
+_SYMBOL_SIZE = 24
 
 
 class Import(msgspec.Struct, frozen=True):
@@ -57,29 +81,25 @@ class Elf:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        if not path.is_file():
-            raise self._damaged("it is not a file" if path.exists() else "there is no such file")
-        with path.open("rb") as file:
-            if (magic := file.read(4)) != MAGIC:
-                raise self._damaged("it is not an ELF file" if magic else "it is empty")
-            self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._data = formats.mapped(path, MAGIC, "an ELF file", self._damaged)
         self._order = ">" if self._data[5:6] == b"\2" else "<"
-        bits, kind, machine, table, count = self._unpack("4xB11xHH12xQ16xH", 0)
+        elf_class, kind, machine, table, count = self._unpack("4xB11xHH12xQ16xH", 0)
         self.machine = MACHINES.get(machine, f"machine {machine}")
-        self._segments = [
-            self._unpack("I4xQQ8xQ", table + 56 * n) for n in range(count * (bits == 2))
-        ]
-        if any(start + size > len(self._data) for _, start, _, size in self._segments):
-            raise self._damaged("it is cut short")
+        self._segments: list[tuple[int, ...]] = []
+        if elf_class == _ELFCLASS64:
+            self._segments = self._read_segments(table, count)
         self._entries = list(self._dynamic())
         self._tags = dict(self._entries)
-        self.shared = kind == _ET_DYN and not self._tags.get(_FLAGS_1, 0) & _DF_1_PIE
-        self._strings, self._symbols = self._table(_STRTAB), self._table(_SYMTAB)
-        self._versym, self._gnu = self._table(_VERSYM), self._table(_GNU_HASH)
+        is_program = self._tags.get(_FLAGS_1, 0) & _DF_1_PIE
+        self.shared = kind == _ET_DYN and not is_program
+        self._strings = self._table(_STRTAB)
+        self._symbols = self._table(_SYMTAB)
+        self._versym = self._table(_VERSYM)
+        self._gnu = self._table(_GNU_HASH)
         self.needed = self._texts(_NEEDED)
         self.soname = next(iter(self._texts(_SONAME)), None)
-        self.rpath = tuple(part for text in self._texts(_RPATH) for part in text.split(":"))
-        self.runpath = tuple(part for text in self._texts(_RUNPATH) for part in text.split(":"))
+        self.rpath = self._folders(_RPATH)
+        self.runpath = self._folders(_RUNPATH)
 
     @cached_property
     def imports(self) -> tuple[Import, ...]:
@@ -110,27 +130,35 @@ class Elf:
 
     def defines(self, name: str, version: str | None = None) -> bool:
         """Return whether the loader would bind a reference to `name` here."""
-        wanted = name.encode(errors="surrogateescape")
-        for index in self._candidates(wanted):
+        for index in self._candidates(name.encode(errors="surrogateescape")):
             text, info, section = self._unpack(_SYMBOL, self._symbols + _SYMBOL_SIZE * index)
-            if section and info >> 4 and self._text(text) == name:
-                own, hidden = self._version(index)
-                oldest = own is not None and own == self._definitions.get(2)
-                if own == version or (not hidden and None in (own, version)):
-                    return True
-                if oldest and not version:
-                    return True
+            exported = section and info >> 4
+            if exported and self._text(text) == name and self._binds(index, version):
+                return True
         return False
 
     def starting(self, prefix: str) -> Iterator[str]:
         """Yield the names of the defined symbols that start with `prefix`."""
-        wanted, at = prefix.encode(errors="surrogateescape"), self._strings
+        wanted = prefix.encode(errors="surrogateescape")
         end = self._strings + self._tags.get(_STRSZ, 0)
+        at = self._strings
         while (at := self._data.find(wanted, at + 1, end)) >= 0:
-            if self.defines(name := self._text(at - self._strings)):
+            name = self._text(at - self._strings)
+            if self.defines(name):
                 yield name
 
+    def _binds(self, symbol: int, wanted: str | None) -> bool:
+        """Return whether a reference that asks for the version `wanted` accepts a symbol."""
+        own, hidden = self._version(symbol)
+        if own == wanted:
+            return True
+        if not hidden and None in (own, wanted):
+            return True
+        is_oldest = own is not None and own == self._definitions.get(_OLDEST_VERSION)
+        return is_oldest and not wanted
+
     def _candidates(self, name: bytes) -> Iterator[int]:
+        """Yield the indices of the symbols that may have a name, by the GNU hash table."""
         if not self._gnu:
             yield from range(self._count())
             return
@@ -138,12 +166,17 @@ class Elf:
         for byte in name:
             hashed = (hashed * 33 + byte) & 0xFFFFFFFF
         count, first, buckets, chains = self._hash_table
-        (index,) = self._unpack("I", buckets + 4 * (hashed % count)) if count else (0,)
+        if not count:
+            return
+        (index,) = self._unpack("I", buckets + 4 * (hashed % count))
         while index and index >= first:
+            # A link is the symbol's hash, except that its lowest bit marks the end of the chain.
             (link,) = self._unpack("I", chains + 4 * index)
             if link | 1 == hashed | 1:
                 yield index
-            index = 0 if link & 1 else index + 1
+            if link & 1:
+                return
+            index += 1
 
     @cached_property
     def _hash_table(self) -> tuple[int, int, int, int]:
@@ -152,8 +185,14 @@ class Elf:
         return count, first, buckets, buckets + 4 * (count - first)
 
     def _count(self) -> int:
-        if not self._gnu:
-            return self._unpack("II", self._table(_HASH))[1] if _HASH in self._tags else 0
+        """Return the number of symbols, which only the hash tables tell."""
+        if self._gnu:
+            return self._count_by_gnu_hash()
+        if _HASH in self._tags:
+            return self._unpack("II", self._table(_HASH))[1]
+        return 0
+
+    def _count_by_gnu_hash(self) -> int:
         count, first, buckets, chains = self._hash_table
         last = max(self._unpack(f"{count}I", buckets), default=0)
         if last < first:
@@ -171,10 +210,16 @@ class Elf:
 
     def _version(self, symbol: int) -> tuple[str | None, bool]:
         """Return a symbol's version, and whether only a reference to that version binds to it."""
-        (entry,) = self._unpack("H", self._versym + 2 * symbol) if self._versym else (1,)
+        if not self._versym:
+            return None, False
+        (entry,) = self._unpack("H", self._versym + 2 * symbol)
         index = entry & ~_HIDDEN
-        name = self._needs[index].version if index in self._needs else self._definitions.get(index)
-        return name if index > 1 else None, bool(entry & _HIDDEN)
+        hidden = bool(entry & _HIDDEN)
+        if index < _OLDEST_VERSION:
+            return None, hidden
+        if index in self._needs:
+            return self._needs[index].version, hidden
+        return self._definitions.get(index), hidden
 
     @cached_property
     def _needs(self) -> dict[int, Need]:
@@ -196,11 +241,21 @@ class Elf:
         while at:
             *fields, step = self._unpack(shape, at)
             yield at, fields
-            at = at + step if step else 0
+            if not step:
+                return
+            at += step
+
+    def _read_segments(self, table: int, count: int) -> list[tuple[int, ...]]:
+        segments = [self._unpack(_SEGMENT, table + _SEGMENT_SIZE * n) for n in range(count)]
+        if any(start + size > len(self._data) for _, start, _, size in segments):
+            raise self._damaged("it is cut short")
+        return segments
 
     def _dynamic(self) -> Iterator[tuple[int, int]]:
         for kind, start, _, size in self._segments:
-            for at in range(start, start + size, 16) if kind == _PT_DYNAMIC else ():
+            if kind != _PT_DYNAMIC:
+                continue
+            for at in range(start, start + size, 16):
                 tag, value = self._unpack("qQ", at)
                 if not tag:
                     return
@@ -218,8 +273,12 @@ class Elf:
     def _texts(self, tag: int) -> tuple[str, ...]:
         return tuple(self._text(value) for found, value in self._entries if found == tag)
 
+    def _folders(self, tag: int) -> tuple[str, ...]:
+        return tuple(folder for text in self._texts(tag) for folder in text.split(":"))
+
     def _text(self, offset: int) -> str:
-        if (start := self._strings + offset) >= len(self._data):
+        start = self._strings + offset
+        if start >= len(self._data):
             raise self._damaged("a name lies outside it")
         return self._data[start : self._data.find(b"\0", start)].decode(errors="replace")
 

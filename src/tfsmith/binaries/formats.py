@@ -1,5 +1,7 @@
-"""Tells which system a binary is for, from its first bytes."""
+"""Tells a binary's format from its first bytes."""
 
+import mmap
+from collections.abc import Callable
 from pathlib import Path
 
 from tfsmith.systems import System as System
@@ -18,4 +20,25 @@ def system_of(file: Path) -> System | None:
         return None
     with file.open("rb") as stream:
         start = stream.read(4)
-    return next((system for magic, system in _MAGIC.items() if start.startswith(magic)), None)
+    for magic, system in _MAGIC.items():
+        if start.startswith(magic):
+            return system
+    return None
+
+
+def mapped(file: Path, magic: bytes, kind: str, refuse: Callable[[str], Exception]) -> mmap.mmap:
+    """Map a file that starts with `magic`, or raise what `refuse` makes of the reason.
+
+    `kind` names the format, as in "an ELF file".
+    """
+    if not file.exists():
+        raise refuse("there is no such file")
+    if not file.is_file():
+        raise refuse("it is not a file")
+    with file.open("rb") as stream:
+        start = stream.read(len(magic))
+        if not start:
+            raise refuse("it is empty")
+        if start != magic:
+            raise refuse(f"it is not {kind}")
+        return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)

@@ -3,7 +3,6 @@
 The file is mapped and looked up in place: TensorFlow's DLL is over 1 GB.
 """
 
-import mmap
 import struct
 from collections.abc import Iterator
 from functools import cached_property
@@ -11,13 +10,16 @@ from pathlib import Path
 
 import msgspec
 
+from tfsmith.binaries import formats
 from tfsmith.problems import TfsmithError
 
 MACHINES = {0x14C: "x86", 0x8664: "x86_64", 0xAA64: "aarch64"}
 MAX_NAME = 1 << 16
 MAX_ENTRIES = 1 << 16  # an ordinal has 16 bits
-_PE32_PLUS, _EXECUTABLE = 0x20B, 0x20000000
-_EXPORTS, _IMPORTS = 0, 1
+_PE32_PLUS = 0x20B
+_EXECUTABLE = 0x20000000
+_EXPORTS = 0
+_IMPORTS = 1
 
 
 class Export(msgspec.Struct, frozen=True):
@@ -39,19 +41,15 @@ class Pe:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        if not path.is_file():
-            raise self._damaged("it is not a file" if path.exists() else "there is no such file")
-        with path.open("rb") as file:
-            if (magic := file.read(2)) != b"MZ":
-                raise self._damaged("it is not a Windows DLL" if magic else "it is empty")
-            self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._data = formats.mapped(path, b"MZ", "a Windows DLL", self._damaged)
         (header,) = self._unpack("I", 0x3C)
         signature, self.machine_code, count, size, kind = self._unpack("IHH12xH2xH", header)
         if signature != 0x4550:
             raise self._damaged("it is not a Windows DLL")
         self.machine = MACHINES.get(self.machine_code, f"machine {self.machine_code:#x}")
-        self._directories = header + 24 + (112 if kind == _PE32_PLUS else 96)
-        table = header + 24 + size
+        optional_header = header + 24
+        self._directories = optional_header + (112 if kind == _PE32_PLUS else 96)
+        table = optional_header + size
         self._sections = [self._unpack("8xIIII12xI", table + 40 * n) for n in range(count)]
         if any(start + stored > len(self._data) for _, _, stored, start, _ in self._sections):
             raise self._damaged("it is cut short")
@@ -76,9 +74,10 @@ class Pe:
         count, addresses, names, ordinals = self._unpack("24xIIII", self._offset(start))
         if count > MAX_ENTRIES:
             raise self._damaged("it claims more exports than a DLL can have")
-        for index, pointer in enumerate(
-            self._unpack(f"{count}I", self._offset(names)) if count else ()
-        ):
+        if not count:
+            return
+        pointers = self._unpack(f"{count}I", self._offset(names))
+        for index, pointer in enumerate(pointers):
             name = self._text(pointer)
             if name.startswith(prefixes or ""):
                 (ordinal,) = self._unpack("H", self._offset(ordinals + 2 * index))
@@ -96,13 +95,17 @@ class Pe:
         if opcode == 0xE9:  # the jump that incremental linking puts in front
             address += 5 + distance
         at = self._offset(address)
-        if self._data[at : at + 3] != b"\x48\x8d\x05" or self._data[at + 7 : at + 8] != b"\xc3":
-            return None  # not `lea rax, [rip + distance]; ret`
+        loads_an_address = self._data[at : at + 3] == b"\x48\x8d\x05"  # lea rax, [rip + distance]
+        then_returns = self._data[at + 7 : at + 8] == b"\xc3"
+        if not (loads_an_address and then_returns):
+            return None
         return self._text(address + 7 + self._unpack("i", at + 3)[0])
 
     def _directory(self, index: int) -> tuple[int, ...]:
         (count,) = self._unpack("I", self._directories - 4)
-        return self._unpack("II", self._directories + 8 * index) if index < count else (0, 0)
+        if index >= count:
+            return 0, 0
+        return self._unpack("II", self._directories + 8 * index)
 
     def _section(self, address: int) -> tuple[int, ...]:
         for section in self._sections:
@@ -117,7 +120,8 @@ class Pe:
 
     def _text(self, address: int) -> str:
         start = self._offset(address)
-        if start >= len(self._data) or (end := self._data.find(b"\0", start, start + MAX_NAME)) < 0:
+        end = self._data.find(b"\0", start, start + MAX_NAME)
+        if start >= len(self._data) or end < 0:
             raise self._damaged("a name has no end")
         return self._data[start:end].decode(errors="replace")
 

@@ -15,6 +15,12 @@ SYSCONFIG = """
 answer = [tf.__version__, tf.sysconfig.get_compile_flags(), tf.sysconfig.get_link_flags(),
           tf.sysconfig.CXX11_ABI_FLAG, tf.test.is_built_with_cuda()]"""
 
+VERSION_HEADER = """
+#define TF_MAJOR_VERSION 2
+#define TF_MINOR_VERSION 14
+#define TF_PATCH_VERSION 1
+"""
+
 
 def assert_equals_sysconfig(python):
     found = installs.find(python)
@@ -118,6 +124,21 @@ def test_of_two_that_overwrote_each_other_the_headers_decide(tensorflow, tmp_pat
         (tmp_path / f"{name}.dist-info").mkdir()
     found = installs.read(tmp_path / "tensorflow")
     assert (found.distribution, found.version) == ("tensorflow-cpu", "2.14.1")
+
+
+@pytest.mark.parametrize("local", ["tfsmith.zen3.mkl", None])
+def test_a_local_version_is_no_part_of_the_release(local, bare, tmp_path, monkeypatch):
+    recorded = f"2.14.1+{local}" if local else "2.14.1"
+    files = {
+        f"tensorflow-{recorded}.dist-info/RECORD": "tensorflow/python/__init__.py,,\n",
+        "tensorflow/libtensorflow_framework.so.2": "\x7fELF",
+        "tensorflow/include/tensorflow/core/public/version.h": VERSION_HEADER,
+    }
+    monkeypatch.setenv("PYTHONPATH", str(op_sources.write(tmp_path / "site", files)))
+    found = installs.find(bare)
+    assert (found.distribution, found.version, found.minor) == ("tensorflow", "2.14.1", "2.14")
+    assert (found.local_version, found.distribution_version) == (local, recorded)
+    assert [one.version for one in installs.distributions(bare)] == [recorded]
 
 
 def test_a_package_with_an_emptied_library_is_called_damaged(tmp_path):

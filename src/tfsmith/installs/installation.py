@@ -11,7 +11,8 @@ from tfsmith.versions import version_key
 class Distribution(msgspec.Struct, frozen=True):
     """A PyPI or conda distribution of TensorFlow, such as `tensorflow-cpu`.
 
-    `has_files` is false for one that only requires another, as `tensorflow` does on Windows.
+    `version` is as its record has it, with any local part. `has_files` is false for one that only
+    requires another, as `tensorflow` does on Windows.
     """
 
     name: str
@@ -22,6 +23,9 @@ class Distribution(msgspec.Struct, frozen=True):
 
 class Installation(msgspec.Struct, frozen=True, kw_only=True):
     """One TensorFlow package.
+
+    `version` is the release, such as 2.14.1. A wheel that is not upstream's can add a local part
+    to that, as in `2.14.1+tfsmith.zen3.mkl`. What follows the `+` is in `local_version`.
 
     `compile_flags` and `link_flags` are those of `tf.sysconfig`. `includes` can hold more than
     they name, as conda keeps Abseil and protobuf in its prefix. `cxx11_abi` is the value of
@@ -52,6 +56,14 @@ class Installation(msgspec.Struct, frozen=True, kw_only=True):
     conda_prefix: Path | None = None
     python: Path | None = None
     standalone: bool = False
+    local_version: str | None = None
+
+    @property
+    def distribution_version(self) -> str:
+        """The version that pip knows it by, with any local part."""
+        if self.local_version:
+            return f"{self.version}+{self.local_version}"
+        return self.version
 
     @property
     def release(self) -> tuple[int, ...]:

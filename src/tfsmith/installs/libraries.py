@@ -1,6 +1,7 @@
 """Reads a runtime that is a C library and not a wheel: libtensorflow, or TensorFlow Lite's."""
 
 import re
+from itertools import product
 from pathlib import Path
 
 import msgspec
@@ -16,7 +17,8 @@ from tfsmith.versions import version_key
 MANIFEST = "tfsmith-manifest.json"
 MANIFEST_VERSION = 1
 _FILES = ("lib{}.so.2", "lib{}.so.1", "lib{}.so", "lib{}.2.dylib", "lib{}.dylib", "{}.dll")
-_NAMES = {"tensorflow": False, "tensorflow_cc": False, "tensorflowlite_c": True}
+_LITE = "tensorflowlite_c"
+_NAMES = ("tensorflow", "tensorflow_cc", _LITE)
 
 
 class Library(msgspec.Struct, frozen=True, kw_only=True):
@@ -44,17 +46,7 @@ def locate(path: Path) -> Library:
     Raises TfsmithError if there is none, or if nothing tells its release.
     """
     path = path.absolute()
-    inside = (
-        folder / shape.format(name)
-        for folder in (path / "lib", path)
-        for name in _NAMES
-        for shape in _FILES
-    )
-    # In an SDK that is made from a wheel, libtensorflow.so is only a script for the linker.
-    file = path if path.is_file() else next(filter(_is_library, inside), None)
-    if not file:
-        reason = "it holds no libtensorflow" if path.is_dir() else "it does not exist"
-        raise _refused(path, reason)
+    file = _file_at(path)
     name = re.match(r"(?:lib)?(\w*)", file.name.lower())
     if not name or name[1] not in _NAMES:
         raise _refused(path, "its name is neither libtensorflow nor libtensorflowlite_c")
@@ -65,7 +57,7 @@ def locate(path: Path) -> Library:
         raise _refused(path, f"neither a {MANIFEST} nor a header beside it tells its release")
     return Library(
         file=file,
-        lite=_NAMES[name[1]],
+        lite=name[1] == _LITE,
         release=manifest.release,
         kernels=manifest.kernels,
         ops=manifest.ops or (),
@@ -97,6 +89,19 @@ def read_library(path: Path) -> Installation:
     )
 
 
+def _file_at(path: Path) -> Path:
+    if path.is_file():
+        return path
+    if not path.is_dir():
+        raise _refused(path, "it does not exist")
+    for folder, name, shape in product((path / "lib", path), _NAMES, _FILES):
+        file = folder / shape.format(name)
+        # In an SDK that is made from a wheel, libtensorflow.so is only a script for the linker.
+        if _is_library(file):
+            return file
+    raise _refused(path, "it holds no libtensorflow")
+
+
 def _is_library(file: Path) -> bool:
     return file.is_file() and (file.suffix == ".dylib" or bool(binary_formats.system_of(file)))
 
@@ -112,8 +117,9 @@ def _manifest(file: Path) -> _Manifest | None:
 
 
 def _stated_release(file: Path) -> str:
-    named = re.search(r"\d+\.\d+\.\d+", file.resolve().name)
-    return named[0] if named else package.header_version(file.parent.parent)
+    if in_name := re.search(r"\d+\.\d+\.\d+", file.resolve().name):
+        return in_name[0]
+    return package.header_version(file.parent.parent)
 
 
 def _refused(path: Path, reason: str, fix: str | None = None) -> TfsmithError:

@@ -12,7 +12,7 @@ from tfsmith.installs.installation import Distribution, Installation
 from tfsmith.problems import TfsmithError
 
 _MARK = "tfsmith-path "
-# The current folder goes first, so that a json.py of the user's cannot answer.
+# The current folder is dropped from the path first, so that a json.py there is not imported.
 _ASK = (
     "import sys; sys.path[:] = filter(None, sys.path); import json; "
     f"print('\\n{_MARK}' + json.dumps(sys.path))"
@@ -26,9 +26,8 @@ def search_path(python: Path, *, afresh: bool = False) -> tuple[Path, ...]:
     """
     if os.fspath(python) == sys.executable and not afresh:
         return tuple(Path(os.path.abspath(folder)) for folder in sys.path if folder)
-    _, marked, rest = (process.probe([python, "-c", _ASK], timeout=60) or "").partition(
-        "\n" + _MARK
-    )
+    output = process.probe([python, "-c", _ASK], timeout=60) or ""
+    _, marked, rest = output.partition("\n" + _MARK)
     if not marked:
         raise TfsmithError.of("python-not-found", spec=python)
     return tuple(Path(os.path.abspath(folder)) for folder in json.loads(rest.splitlines()[0]))

@@ -21,16 +21,11 @@ def in_folder(site_packages: Path) -> list[Distribution]:
         names = sorted(os.listdir(site_packages))
     except OSError:  # sys.path may name a zip file, or nothing
         return []
-    found = [
-        Distribution(
-            match[1].lower().replace("_", "-"),
-            match[2],
-            site_packages,
-            _has_files(site_packages / match[0] / "RECORD"),
-        )
-        for match in map(_FOLDER.fullmatch, names)
-        if match
-    ]
+    found = []
+    for match in filter(None, map(_FOLDER.fullmatch, names)):
+        name = match[1].lower().replace("_", "-")
+        has_files = _has_files(site_packages / match[0] / "RECORD")
+        found.append(Distribution(name, match[2], site_packages, has_files))
     return sorted(found, key=lambda distribution: not distribution.has_files)
 
 

@@ -36,24 +36,18 @@ def read(folder: Path, python: Path | None = None) -> Installation:
 
     Raises TfsmithError if the folder is not a whole TensorFlow package.
     """
-    folder = folder.absolute()
-    beside = [folder.parent / "tensorflow_core"] if folder.name == "tensorflow" else []
-    inside = [
-        parent / name for parent in (folder, *folder.glob("*.data/purelib")) for name in NAMES
-    ]
-    package = next(filter(is_built, (folder, *beside, *inside)), None)
-    if not package:
-        raise TfsmithError.of("tensorflow-damaged", folder=folder, reason="it has no libraries")
-    name, version = _identity(package)
+    package = _package_in(folder.absolute())
+    name, distribution_version = _identity(package)
+    version, _, local_version = distribution_version.partition("+")
     release = version_key(version)[:2]
-    prefix = next((up for up in package.parents[:4] if (up / "conda-meta").is_dir()), None)
-    homes = [package, prefix / "lib"] if prefix else [package]
-    framework, pywrap = library_in("framework", package), _pywrap(package)
-    # Only conda's own build keeps its libraries in the prefix; a wheel there has them all.
-    if not framework:
-        framework = library_in("framework", *homes)
-    if framework and framework.resolve().parent == package.resolve() and _has_abseil(package):
-        prefix, homes = None, [package]
+    homes = [package]
+    includes = [package / "include"]
+    prefix = _conda_prefix(package)
+    if prefix:
+        homes.append(prefix / "lib")
+        includes.append(prefix / "include")
+    framework = library_in("framework", *homes)
+    pywrap = _pywrap(package)
     binary = framework or pywrap
     assert binary
     system = _system(binary)
@@ -62,11 +56,12 @@ def read(folder: Path, python: Path | None = None) -> Installation:
     build = _text(package / "python/platform/build_info.py")
     return Installation(
         version=version,
+        local_version=local_version or None,
         distribution=name,
         package=package,
         site_packages=package.parent,
         system=system,
-        includes=(package / "include", *([prefix / "include"] if prefix else [])),
+        includes=tuple(includes),
         compile_flags=_compile_flags(package, abi, standard),
         link_flags=_link_flags(package, framework, system, release),
         cxx11_abi=abi,
@@ -90,18 +85,49 @@ def header_version(folder: Path) -> str:
     return ".".join(re.findall(r"#define TF_(?:MAJOR|MINOR|PATCH)_VERSION (\d+)", text)[:3])
 
 
+def _package_in(folder: Path) -> Path:
+    candidates = [folder]
+    if folder.name == "tensorflow":
+        candidates.append(folder.parent / "tensorflow_core")
+    for parent in (folder, *folder.glob("*.data/purelib")):
+        candidates += [parent / name for name in NAMES]
+    for candidate in candidates:
+        if is_built(candidate):
+            return candidate
+    raise TfsmithError.of("tensorflow-damaged", folder=folder, reason="it has no libraries")
+
+
+def _conda_prefix(package: Path) -> Path | None:
+    """Return the conda environment that holds part of a package's libraries and headers.
+
+    Only conda's own build keeps them there. A wheel has them all, wherever it is installed.
+    """
+    prefix = next((up for up in package.parents[:4] if (up / "conda-meta").is_dir()), None)
+    if not prefix:
+        return None
+    framework = library_in("framework", package, prefix / "lib")
+    has_own_framework = framework and framework.resolve().parent == package.resolve()
+    if has_own_framework and _has_abseil(package):
+        return None
+    return prefix
+
+
 def _identity(package: Path) -> tuple[str, str]:
     """Return the distribution's name and version."""
     stated = header_version(package)
-    in_wheel = package.parent.name == "purelib"
-    found = metadata.in_folder(package.parents[2] if in_wheel else package.parent)
+    site_packages = package.parent
+    if site_packages.name == "purelib":  # in an unpacked wheel
+        site_packages = package.parents[2]
+    found = metadata.in_folder(site_packages)
     # Of two that overwrote each other, the headers tell whose files are there.
     for distribution in found:
         if not stated or version_key(distribution.version)[:3] == version_key(stated):
             return distribution.name, distribution.version
     if not stated:
         raise TfsmithError.of("tensorflow-damaged", folder=package, reason="it states no version")
-    return found[0].name if found else "tensorflow", stated
+    if found:
+        return found[0].name, stated
+    return "tensorflow", stated
 
 
 def _pywrap(package: Path) -> Path | None:
@@ -127,12 +153,12 @@ def _system(binary: Path) -> System:
 
 
 def _has_new_abi(binary: Path, release: tuple[int, ...]) -> bool:
-    """Read it from the mangled name of a function that takes a `std::string`."""
+    """Return whether a binary has the new `std::string`, from the name of a function with one."""
     with binary.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         start = data.find(_TAKES_A_STRING)
-        return (
-            b"__cxx11" in data[start : data.find(b"\0", start)] if start >= 0 else release >= (2, 9)
-        )
+        if start < 0:
+            return release >= (2, 9)
+        return b"__cxx11" in data[start : data.find(b"\0", start)]
 
 
 def _compile_flags(package: Path, abi: bool, standard: int) -> tuple[str, ...]:
@@ -153,8 +179,9 @@ def _link_flags(
         return ()
     if release < (1, 14):
         return f"-L{package}", "-ltensorflow_framework"
-    name = "tensorflow_framework" if system == "macos" else ":libtensorflow_framework.so"
-    return f"-L{package}", f"-l{name}.{release[0]}"
+    if system == "macos":
+        return f"-L{package}", f"-ltensorflow_framework.{release[0]}"
+    return f"-L{package}", f"-l:libtensorflow_framework.so.{release[0]}"
 
 
 def _setting(build_info: str, name: str) -> str | None:
@@ -164,4 +191,6 @@ def _setting(build_info: str, name: str) -> str | None:
 
 
 def _text(file: Path) -> str:
-    return file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
+    if not file.is_file():
+        return ""
+    return file.read_text(encoding="utf-8", errors="replace")

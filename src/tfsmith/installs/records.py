@@ -22,7 +22,9 @@ def packages_in(folders: Iterable[Path]) -> dict[str, Package]:
     """Return the packages of a search path by canonical name. The first of a name wins."""
     found: dict[str, Package] = {}
     for folder in filter(os.path.isdir, folders):
-        names = sorted(os.listdir(folder)) if os.access(folder, os.R_OK) else []
+        if not os.access(folder, os.R_OK):
+            continue
+        names = sorted(os.listdir(folder))
         for match in filter(None, map(_RECORD.fullmatch, names)):
             found.setdefault(canonicalize_name(match[1]), Package(match[2], folder / match[0]))
     return found

@@ -22,16 +22,7 @@ def why_not(meta_graph: Any, signature: str) -> str | None:
         return "the model has no such signature"
     definition = meta_graph.signature_def[signature]
     try:
-        for side, tensors in (("input", definition.inputs), ("output", definition.outputs)):
-            for key, info in sorted(tensors.items()):
-                if not info.name:
-                    raise NotRowwise(f"its {side} {key!r} is a ragged, sparse or composite tensor")
-        keys = sorted(definition.outputs)
-        names = [definition.outputs[key].name for key in keys]
-        outputs = Walk(meta_graph).fetch(_feeds(definition.inputs), names)
-        for key, output in zip(keys, outputs, strict=True):
-            if not output.any_rank and output.shape[:1] != (ROWS,):
-                raise NotRowwise(f"its output {key!r} does not have one row for each input row")
+        _prove(meta_graph, definition)
     except NotRowwise as reason:
         return str(reason)
     except RecursionError:
@@ -53,6 +44,24 @@ def is_elementwise(meta_graph: Any, signature: str) -> bool:
     except (NotRowwise, RecursionError):
         return False
     return all(output.any_rank for output in outputs)
+
+
+def _prove(meta_graph: Any, signature: Any) -> None:
+    """Raise NotRowwise unless a SignatureDef goes row by row."""
+    _require_dense("input", signature.inputs)
+    _require_dense("output", signature.outputs)
+    keys = sorted(signature.outputs)
+    names = [signature.outputs[key].name for key in keys]
+    outputs = Walk(meta_graph).fetch(_feeds(signature.inputs), names)
+    for key, output in zip(keys, outputs, strict=True):
+        if not output.any_rank and output.shape[:1] != (ROWS,):
+            raise NotRowwise(f"its output {key!r} does not have one row for each input row")
+
+
+def _require_dense(side: str, tensors: Any) -> None:
+    for key, info in sorted(tensors.items()):
+        if not info.name:
+            raise NotRowwise(f"its {side} {key!r} is a ragged, sparse or composite tensor")
 
 
 def _feeds(inputs: Any) -> dict[str, Value]:

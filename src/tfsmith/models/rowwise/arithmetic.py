@@ -33,41 +33,50 @@ _FOLDED: dict[str, Callable[[int, int], int]] = {
 def each_element(node: Node) -> Value:
     """Input 0 is mapped element by element. The others are shared settings."""
     value = node.value(0)
-    return value if value.any_rank else Value(node.data(0))
+    if value.any_rank:
+        return value
+    return Value(node.data(0))
 
 
 def cast(node: Node) -> Value:
+    """Known integers stay known, if they are cast to an integer type that holds them."""
     value = node.value(0)
     fits = value.items is not None and all(abs(size.factor) < 1 << 31 for size in value.items)
-    return value if fits and node.attribute("DstT").type in INTEGERS else each_element(node)
+    if fits and node.attribute("DstT").type in INTEGERS:
+        return value
+    return each_element(node)
 
 
 def broadcasting(node: Node) -> Value:
     values = [node.value(index) for index in range(node.count)]
-    rows = next((value for value in values if value.any_rank), None)
-    if rows and all(value.any_rank or not (value.shape or value.counting) for value in values):
-        return rows
+    unranked = [value for value in values if value.any_rank]
+    ranked = [value for value in values if not value.any_rank]
+    others_are_scalars = not any(value.shape or value.counting for value in ranked)
+    if unranked and others_are_scalars:
+        return unranked[0]
     return Value(broadcast(*map(node.data, range(node.count))))
 
 
 def on_sizes(node: Node) -> Value:
     """Arithmetic that is also used to compute shapes."""
-    left, right = node.value(0), node.value(1)
-    if left.items is None or right.items is None or max(len(left.shape), len(right.shape)) > 1:
+    left = node.value(0)
+    right = node.value(1)
+    rank = max(len(left.shape), len(right.shape))
+    if left.items is None or right.items is None or rank > 1:
         return broadcasting(node)
     shape = broadcast(left.shape, right.shape)
-    count = product(shape).factor
-    pairs = [
-        (left.items[i % len(left.items)], right.items[i % len(right.items)]) for i in range(count)
-    ]
-    return Value(shape, tuple(_combined(node.op, *pair) for pair in pairs))
+    items = []
+    for index in range(product(shape).factor):
+        first = left.items[index % len(left.items)]
+        second = right.items[index % len(right.items)]
+        items.append(_combined(node.op, first, second))
+    return Value(shape, tuple(items))
 
 
 def _combined(op: str, left: Size, right: Size) -> Size:
-    fixed = not (left.symbols or right.symbols)
     if op == "Mul":
         return left * right
-    if fixed and max(abs(left.factor), abs(right.factor)) < 1 << 30:
+    if _is_small_number(left) and _is_small_number(right):
         return Size(_FOLDED[op](left.factor, right.factor))
     if op == "FloorDiv" and (quotient := left.over(right)):
         return quotient
@@ -76,6 +85,11 @@ def _combined(op: str, left: Size, right: Size) -> Size:
     if left.batched or right.batched:
         raise NotRowwise("computes with the number of rows")
     return Size.unknown(signed=True)
+
+
+def _is_small_number(size: Size) -> bool:
+    """Return whether a size is fixed, and so small that the sum of two such fits in 32 bits."""
+    return not size.symbols and abs(size.factor) < 1 << 30
 
 
 def same_shapes(node: Node) -> Value:
@@ -95,7 +109,10 @@ def select(node: Node) -> Value:
 
 def bias(node: Node) -> Value:
     shape = node.data(0)
-    within_rows(shape[1 if node.setting("data_format", b"NHWC") == b"NCHW" else -1])
+    if node.setting("data_format", b"NHWC") == b"NCHW":
+        within_rows(shape[1])
+    else:
+        within_rows(shape[-1])
     return Value(shape)
 
 
@@ -124,52 +141,85 @@ def top_k(node: Node) -> list[Value]:
 
 
 def reduction(node: Node) -> Value:
-    value, keep = node.ranked(0), node.setting("keep_dims", False)
+    value = node.ranked(0)
+    keep_dims = node.setting("keep_dims", False)
     axes = {axis_of(axis, len(value.shape)) for axis in node.integers(1)}
-    if node.op == "Prod" and value.items is not None and len(value.shape) == len(axes) == 1:
-        return Value((ONE,) * keep, (product(value.items),))
+    reduces_a_vector = len(value.shape) == len(axes) == 1
+    if node.op == "Prod" and value.items is not None and reduces_a_vector:
+        return Value(_reduced(value.shape, axes, keep_dims), (product(value.items),))
     shape = node.data(0)
     within_rows(*(shape[axis] for axis in axes))
-    kept = ((size, axis in axes) for axis, size in enumerate(shape))
-    return Value(tuple(ONE if reduced else size for size, reduced in kept if keep or not reduced))
+    return Value(_reduced(shape, axes, keep_dims))
+
+
+def _reduced(shape: Shape, axes: set[int], keep_dims: bool) -> Shape:
+    sizes = []
+    for axis, size in enumerate(shape):
+        if axis not in axes:
+            sizes.append(size)
+        elif keep_dims:
+            sizes.append(ONE)
+    return tuple(sizes)
 
 
 def matrix_product(node: Node) -> Value:
-    left = "ki" if node.setting("transpose_a", False) or node.setting("adj_x", False) else "ik"
-    right = "jk" if node.setting("transpose_b", False) or node.setting("adj_y", False) else "kj"
-    shapes = node.data(0), node.data(1)
+    left_labels = "...ik"
+    if node.setting("transpose_a", False) or node.setting("adj_x", False):
+        left_labels = "...ki"
+    right_labels = "...kj"
+    if node.setting("transpose_b", False) or node.setting("adj_y", False):
+        right_labels = "...jk"
+    left = node.data(0)
+    right = node.data(1)
     if node.op == "BatchMatMul":  # only its later versions broadcast
-        for sizes in zip(shapes[0][:-2], shapes[1][:-2], strict=True):
+        for sizes in zip(left[:-2], right[:-2], strict=True):
             matched(*sizes)
-    return _contract([f"...{left}", f"...{right}"], "...ij", shapes)
+    return _contract([left_labels, right_labels], "...ij", [left, right])
 
 
 def einsum(node: Node) -> Value:
-    operands, result = re.sub(r"\s", "", node.setting("equation", b"").decode()).split("->")
+    equation = re.sub(r"\s", "", node.setting("equation", b"").decode())
+    operands, result = equation.split("->")
     return _contract(operands.split(","), result, list(map(node.data, range(node.count))))
 
 
 def _contract(operands: Sequence[str], result: str, shapes: Sequence[Shape]) -> Value:
-    labelled: dict[str, list[Size]] = defaultdict(list)
-    ellipses = []
-    for labels, shape in zip(operands, shapes, strict=True):
-        before, dots, after = labels.partition("...")
-        end = len(shape) - len(after) if dots else len(before)
-        ellipses.append(shape[len(before) : end])
-        for label, size in zip(before + after, shape[: len(before)] + shape[end:], strict=True):
-            labelled[label].append(size)
-    sizes = {label: matched(*its) for label, its in labelled.items()}
+    """Return the result of an einsum. No axis that it sums over may be the batch axis."""
+    sizes, ellipses = _labelled_sizes(operands, shapes)
     before, dots, after = result.partition("...")
     middle = broadcast(*ellipses)
     within_rows(*(size for label, size in sizes.items() if label not in result))
     if not dots:
         within_rows(*middle)
-    ends = ([sizes[label] for label in labels] for labels in (before, after))
-    return Value((*next(ends), *(middle if dots else ()), *next(ends)))
+        middle = ()
+    leading = [sizes[label] for label in before]
+    trailing = [sizes[label] for label in after]
+    return Value((*leading, *middle, *trailing))
+
+
+def _labelled_sizes(
+    operands: Sequence[str], shapes: Sequence[Shape]
+) -> tuple[dict[str, Size], list[Shape]]:
+    """Return the size of each label of an einsum, and the sizes under each operand's `...`."""
+    labelled: dict[str, list[Size]] = defaultdict(list)
+    ellipses = []
+    for labels, shape in zip(operands, shapes, strict=True):
+        before, dots, after = labels.partition("...")
+        start = len(before)
+        end = start
+        if dots:
+            end = len(shape) - len(after)
+        ellipses.append(shape[start:end])
+        for label, size in zip(before + after, shape[:start] + shape[end:], strict=True):
+            labelled[label].append(size)
+    return {label: matched(*sizes) for label, sizes in labelled.items()}, ellipses
 
 
 def table_lookup(node: Node) -> Value:
     """Every table that has a rule holds one scalar for each key."""
     if node.shared(2).shape:
         raise NotRowwise("has a default value for each key")
-    return node.value(1) if node.value(1).any_rank else Value(node.data(1))
+    keys = node.value(1)
+    if keys.any_rank:
+        return keys
+    return Value(node.data(1))

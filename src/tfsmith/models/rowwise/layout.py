@@ -27,7 +27,10 @@ def constant(node: Node) -> Value:
     shape = declared_shape(tensor.tensor_shape)
     count = 1
     for size in shape:
-        count *= MAX_ITEMS + 1 if size.symbols else size.factor
+        if size.symbols:
+            count *= MAX_ITEMS + 1  # too many to follow
+        else:
+            count *= size.factor
     return Value(shape, constant_items(tensor, count))
 
 
@@ -40,7 +43,8 @@ def variable_handle(node: Node) -> Value:
 
 
 def read_variable(node: Node) -> Value:
-    if (shape := node.shared(0).holds) is None:
+    shape = node.shared(0).holds
+    if shape is None:
         raise NotRowwise("reads a variable whose shape is not known")
     return Value(shape)
 
@@ -65,12 +69,17 @@ def identity(node: Node) -> list[Value]:
 
 
 def ensure_shape(node: Node) -> Value:
-    value, wanted = node.ranked(0), node.attribute("shape").shape
+    value = node.ranked(0)
+    wanted = node.attribute("shape").shape
     if wanted.unknown_rank:
         return value
-    pairs = zip(value.shape, wanted.dim, strict=True)
-    shape = tuple(size if dim.size < 0 else matched(size, Size(dim.size)) for size, dim in pairs)
-    return replace(value, shape=shape)
+    shape = []
+    for size, dim in zip(value.shape, wanted.dim, strict=True):
+        if dim.size < 0:
+            shape.append(size)
+        else:
+            shape.append(matched(size, Size(dim.size)))
+    return replace(value, shape=tuple(shape))
 
 
 def shape_of(node: Node) -> list[Value]:
@@ -88,7 +97,11 @@ def rank_of(node: Node) -> Value:
 def like(node: Node) -> Value:
     """A constant with the shape of its input."""
     value = node.value(0)
-    return value if value.any_rank else Value(value.shape if value.counting else node.data(0))
+    if value.any_rank:
+        return value
+    if value.counting:
+        return Value(value.shape)
+    return Value(node.data(0))
 
 
 def fill(node: Node) -> Value:
@@ -103,13 +116,15 @@ def number_range(node: Node) -> Value:
             return vector(map(Size, numbers))
         return Value((Size(len(numbers)),))
     start, limit, step = bounds
-    if limit and (start, step) == ((Size(0),), (ONE,)):
+    counts_from_zero = start == (Size(0),) and step == (ONE,)
+    if limit and counts_from_zero:
         return Value((limit[0].as_length(),))
     return Value((Size.unknown(),))
 
 
 def broadcast_to(node: Node) -> Value:
-    shape, wanted = node.data(0), _lengths(node, 1)
+    shape = node.data(0)
+    wanted = _lengths(node, 1)
     broadcast(shape, wanted)
     for size, target in zip(reversed(shape), reversed(wanted), strict=False):
         if size.batched:
@@ -122,39 +137,47 @@ def broadcast_shapes(node: Node) -> Value:
 
 
 def tile(node: Node) -> Value:
-    shape = []
-    for size, times in zip(node.data(0), _lengths(node, 1), strict=True):
-        if size.batched:
-            shape.append((size * times).in_blocks((size.blocks or ONE) * times))
-        else:
-            shape.append(size * times)
-    return Value(tuple(shape))
+    pairs = zip(node.data(0), _lengths(node, 1), strict=True)
+    return Value(tuple(size.tiled(times) for size, times in pairs))
 
 
 def reshape(node: Node) -> Value:
-    value, asked = node.ranked(0), node.sizes(1)
-    known = [size.as_length() for size in asked if size != _INFERRED]
-    shape = list(known)
+    value = node.ranked(0)
+    shape = _asked_shape(value.shape, node.sizes(1))
+    if value.items is not None:
+        return _reshaped_items(value.items, shape)
+    if any(size.batched for size in node.data(0)):
+        return Value(_reshaped_batch(value.shape, shape))
+    # A shared tensor can take a shape with a batch axis for one number of rows only.
+    within_rows(*shape)
+    return Value(shape)
+
+
+def _asked_shape(old: Shape, asked: tuple[Size, ...]) -> Shape:
+    """Return the shape that a reshape asks for, with its -1 worked out."""
+    shape = [size.as_length() for size in asked if size != _INFERRED]
     if _INFERRED in asked:
-        whole, rest = product(value.shape), product(known)
+        whole = product(old)
+        rest = product(shape)
         quotient = whole.over(rest)
         if not quotient and whole.batched != rest.batched:
             raise NotRowwise(_REGROUPS)
         shape.insert(asked.index(_INFERRED), quotient or Size.unknown())
-    if value.items is not None:
-        return _reshaped_items(value.items, tuple(shape))
-    if not any(size.batched for size in node.data(0)):
-        # Such a reshape succeeds for one number of rows only.
-        within_rows(*shape)
-        return Value(tuple(shape))
-    # In memory, the input is some blocks, each with every request in turn. The output must be too.
-    before, after = _batch_axis(value.shape), _batch_axis(tuple(shape))
-    blocks = product(value.shape[:before]) * (value.shape[before].blocks or ONE)
-    inside = blocks.over(product(shape[:after]))
-    if not inside or not shape[after].over(inside):
+    return tuple(shape)
+
+
+def _reshaped_batch(old: Shape, new: Shape) -> Shape:
+    """Return `new`, with the blocks that its batch axis has after a reshape from `old`.
+
+    In memory, the input is some blocks, each with every request in turn. The output must be too.
+    """
+    old_axis = _batch_axis(old)
+    new_axis = _batch_axis(new)
+    blocks = product(old[:old_axis]) * (old[old_axis].blocks or ONE)
+    inside = blocks.over(product(new[:new_axis]))
+    if not inside or not new[new_axis].over(inside):
         raise NotRowwise(_REGROUPS)
-    shape[after] = shape[after].in_blocks(inside)
-    return Value(tuple(shape))
+    return (*new[:new_axis], new[new_axis].in_blocks(inside), *new[new_axis + 1 :])
 
 
 def _reshaped_items(items: tuple[Size, ...], shape: Shape) -> Value:
@@ -164,7 +187,8 @@ def _reshaped_items(items: tuple[Size, ...], shape: Shape) -> Value:
 
 
 def transpose(node: Node) -> Value:
-    shape, order = node.data(0), node.integers(1)
+    shape = node.data(0)
+    order = node.integers(1)
     return Value(tuple(shape[axis] for axis in order))
 
 
@@ -182,12 +206,14 @@ def squeeze(node: Node) -> Value:
             raise NotRowwise("drops every axis of size 1, which can be the batch axis")
         axes = {axis for axis, size in enumerate(value.shape) if size == ONE}
     within_rows(*(value.shape[axis] for axis in axes))
-    return replace(value, shape=tuple(s for at, s in enumerate(value.shape) if at not in axes))
+    kept = tuple(size for axis, size in enumerate(value.shape) if axis not in axes)
+    return replace(value, shape=kept)
 
 
 def pack(node: Node) -> Value:
     values = [node.ranked(index) for index in range(node.count)]
-    if not any(value.shape for value in values) and any(value.items for value in values):
+    all_scalars = not any(value.shape for value in values)
+    if all_scalars and any(value.items for value in values):
         return vector(node.sizes(index)[0] for index in range(node.count))
     shape = [matched(*sizes) for sizes in zip(*map(node.data, range(node.count)), strict=True)]
     shape.insert(axis_of(node.setting("axis", 0), len(shape) + 1), Size(node.count))
@@ -195,7 +221,8 @@ def pack(node: Node) -> Value:
 
 
 def unpack(node: Node) -> list[Value]:
-    value, count = node.ranked(0), node.attribute("num").i
+    value = node.ranked(0)
+    count = node.attribute("num").i
     if value.items is not None and len(value.shape) == 1:
         return [Value((), (size,)) for size in value.items]
     shape = list(node.data(0))
@@ -205,23 +232,37 @@ def unpack(node: Node) -> list[Value]:
 
 def concatenate(node: Node) -> Value:
     parts = range(node.count - 1)
-    if all(len(node.ranked(i).shape) == 1 and node.value(i).items is not None for i in parts):
+    if all(_is_known_vector(node.ranked(index)) for index in parts):
         return vector(size for index in parts for size in node.sizes(index))
     axes = list(zip(*map(node.data, parts), strict=True))
     joined = axis_of(node.integers(-1)[0], len(axes))
     within_rows(*axes[joined])
-    return Value(tuple(total(s) if axis == joined else matched(*s) for axis, s in enumerate(axes)))
+    shape = []
+    for axis, sizes in enumerate(axes):
+        if axis == joined:
+            shape.append(total(sizes))
+        else:
+            shape.append(matched(*sizes))
+    return Value(tuple(shape))
+
+
+def _is_known_vector(value: Value) -> bool:
+    return len(value.shape) == 1 and value.items is not None
 
 
 def pad(node: Node) -> Value:
-    shape, margins = node.data(0), node.sizes(1)
+    shape = node.data(0)
+    margins = node.sizes(1)
     within_rows(*margins)
-    triples = zip(margins[::2], shape, margins[1::2], strict=True)
-    return Value(tuple(total((a.as_length(), size, b.as_length())) for a, size, b in triples))
+    padded = []
+    for before, size, after in zip(margins[::2], shape, margins[1::2], strict=True):
+        padded.append(total((before.as_length(), size, after.as_length())))
+    return Value(tuple(padded))
 
 
 def one_hot(node: Node) -> Value:
-    shape, (depth,) = list(node.data(0)), _lengths(node, 1)
+    shape = list(node.data(0))
+    (depth,) = _lengths(node, 1)
     within_rows(depth)
     shape.insert(axis_of(node.setting("axis", -1), len(shape) + 1), depth)
     return Value(tuple(shape))

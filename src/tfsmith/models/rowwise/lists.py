@@ -28,7 +28,8 @@ def list_item(node: Node) -> Value:
 
 def set_list_item(node: Node) -> Value:
     written = node.data(2)
-    if (element := node.value(0).holds) is not None:
+    element = node.value(0).holds
+    if element is not None:
         written = joined_shape(element, written)
     return Value((), holds=written)
 
@@ -36,20 +37,28 @@ def set_list_item(node: Node) -> Value:
 def stack_list(node: Node) -> Value:
     _check_declared(node, 1, _element(node))
     count = node.setting("num_elements", -1)
-    return Value((Size(count) if count >= 0 else Size.unknown(), *_element(node)))
+    if count < 0:
+        return Value((Size.unknown(), *_element(node)))
+    return Value((Size(count), *_element(node)))
 
 
 def joined_shape(first: Shape, second: Shape) -> Shape:
     """Return a shape that stands for either of two. Their batch axes must agree."""
     if len(first) != len(second):
         raise NotRowwise("has a tensor whose rank can change")
-    for sizes in zip(first, second, strict=True):
-        matched(*sizes)
-    return tuple(a if a == b else Size.unknown() for a, b in zip(first, second, strict=True))
+    shape = []
+    for one, other in zip(first, second, strict=True):
+        matched(one, other)
+        if one == other:
+            shape.append(one)
+        else:
+            shape.append(Size.unknown())
+    return tuple(shape)
 
 
 def _element(node: Node) -> Shape:
-    if (element := node.value(0).holds) is None:
+    element = node.value(0).holds
+    if element is None:
         raise NotRowwise("reads a list before anything is written to it")
     return element
 

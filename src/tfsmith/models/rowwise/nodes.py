@@ -32,13 +32,15 @@ class Node:
 
     def ranked(self, index: int) -> Value:
         """Return an input of any kind, whose rank is known."""
-        if (value := self.value(index)).any_rank:
+        value = self.value(index)
+        if value.any_rank:
             raise NotRowwise("needs the rank of the signature's input, which is not declared")
         return value
 
     def data(self, index: int) -> Shape:
         """Return the shape of a shared or batched input."""
-        if (value := self.ranked(index)).counting:
+        value = self.ranked(index)
+        if value.counting:
             raise NotRowwise("computes with the number of rows")
         if value.holds is not None:
             raise NotRowwise("computes with a whole list or a variable's handle")
@@ -47,18 +49,21 @@ class Node:
     def shared(self, index: int) -> Value:
         """Return an input that must not depend on the batch."""
         value = self.value(index)
-        if value.batched or value.counting:
-            source = "rows of the batch" if value.batched else "number of rows"
-            raise NotRowwise(f"takes input {index % self.count} from the {source}")
+        if value.batched:
+            raise NotRowwise(f"takes input {index % self.count} from the rows of the batch")
+        if value.counting:
+            raise NotRowwise(f"takes input {index % self.count} from the number of rows")
         return value
 
     def sizes(self, index: int) -> tuple[Size, ...]:
         """Return the integers of a shared or counting input, with symbols for the unknown ones."""
-        if (items := self.value(index).items) is not None:
+        items = self.value(index).items
+        if items is not None:
             return items
         count = 1
         for size in self.shared(index).shape:
-            if size.number is None or (count := count * size.number) > MAX_ITEMS:
+            count *= size.factor
+            if size.symbols or count > MAX_ITEMS:
                 raise NotRowwise("takes a list of sizes whose length is not known")
         return tuple(Size.unknown(signed=True) for _ in range(count))
 
@@ -73,7 +78,8 @@ class Node:
         """Return an AttrValue. Raises KeyError."""
         if name not in self._attributes:  # looking it up would add it
             raise KeyError(name)
-        if (value := self._attributes[name]).HasField("placeholder"):
+        value = self._attributes[name]
+        if value.HasField("placeholder"):
             raise NotRowwise(f"takes its attribute {name} from its caller")
         return value
 
@@ -87,7 +93,9 @@ class Node:
 
     def settings(self, name: str) -> list[int]:
         """Return an attribute that is a list of integers, or an empty list."""
-        return list(self.attribute(name).list.i) if name in self._attributes else []
+        if name not in self._attributes:
+            return []
+        return list(self.attribute(name).list.i)
 
     def finish(self) -> None:
         """Raise NotRowwise if an input that the rule did not ask for depends on the batch."""

@@ -1,6 +1,7 @@
 """The rules for ops that take parts of a tensor."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from tfsmith.models.rowwise.layout import read_variable
 from tfsmith.models.rowwise.nodes import Node, axis_of
@@ -17,75 +18,120 @@ from tfsmith.models.rowwise.values import (
 )
 
 _REST = Size(-1)
+_MASKS = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+
+
+class _Subscript(NamedTuple):
+    """One item between the brackets of a strided slice. `masks` names those that apply to it."""
+
+    begin: Size
+    end: Size
+    step: Size
+    masks: set[str]
+
+    @property
+    def bounds(self) -> tuple[Size, Size, Size]:
+        return self.begin, self.end, self.step
+
+    @property
+    def fixed(self) -> bool:
+        return not any(size.symbols for size in self.bounds)
+
+    @property
+    def takes_one_axis(self) -> bool:
+        return self.masks.isdisjoint(("ellipsis", "new_axis"))
+
+    def takes_all_of(self, size: Size) -> bool:
+        from_start = "begin" in self.masks or self.begin == ZERO
+        to_end = "end" in self.masks or self.end == size
+        return from_start and to_end and self.step == ONE
+
+    def as_slice(self) -> slice:
+        start = None if "begin" in self.masks else self.begin.factor
+        stop = None if "end" in self.masks else self.end.factor
+        return slice(start, stop, self.step.factor)
 
 
 def strided_slice(node: Node) -> Value:
     value = node.ranked(0)
-    masks = {
-        name: node.setting(f"{name}_mask", 0)
-        for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
-    }
-    specs = list(zip(*map(node.sizes, (1, 2, 3)), strict=True))
-    flags = [{name for name, mask in masks.items() if mask >> at & 1} for at in range(len(specs))]
-    if value.items is not None and len(value.shape) == len(specs) == 1:
-        begin, end, step = specs[0]
-        if not any(size.symbols for size in specs[0]):
-            if flags[0] == {"shrink_axis"}:
-                return Value((), (value.items[begin.factor],))
-            if flags[0] <= {"begin", "end"}:
-                return vector(value.items[_slice(begin, end, step, flags[0])])
-    return Value(tuple(_sliced_axes(node.data(0), specs, flags)))
+    subscripts = _subscripts(node)
+    indexes_a_vector = len(value.shape) == len(subscripts) == 1
+    if value.items is not None and indexes_a_vector and subscripts[0].fixed:
+        (subscript,) = subscripts
+        if subscript.masks == {"shrink_axis"}:
+            return Value((), (value.items[subscript.begin.factor],))
+        if subscript.masks <= {"begin", "end"}:
+            return vector(value.items[subscript.as_slice()])
+    return Value(tuple(_sliced_axes(node.data(0), subscripts)))
 
 
-def _sliced_axes(
-    shape: Shape, specs: list[tuple[Size, ...]], flags: list[set[str]]
-) -> Iterator[Size]:
-    left = list(shape)
-    spare = len(shape) - sum(not its & {"ellipsis", "new_axis"} for its in flags)
-    for (begin, end, step), its in zip(specs, flags, strict=True):
-        if "ellipsis" in its:
-            yield from (left.pop(0) for _ in range(spare))
-        elif "new_axis" in its:
+def _subscripts(node: Node) -> list[_Subscript]:
+    masks = {name: node.setting(f"{name}_mask", 0) for name in _MASKS}
+    bounds = zip(node.sizes(1), node.sizes(2), node.sizes(3), strict=True)
+    subscripts = []
+    for position, (begin, end, step) in enumerate(bounds):
+        applied = {name for name, mask in masks.items() if mask >> position & 1}
+        subscripts.append(_Subscript(begin, end, step, applied))
+    return subscripts
+
+
+def _sliced_axes(shape: Shape, subscripts: list[_Subscript]) -> Iterator[Size]:
+    remaining = list(shape)
+    under_ellipsis = len(shape) - sum(subscript.takes_one_axis for subscript in subscripts)
+    for subscript in subscripts:
+        if "ellipsis" in subscript.masks:
+            for _ in range(under_ellipsis):
+                yield remaining.pop(0)
+        elif "new_axis" in subscript.masks:
             yield ONE
-        elif "shrink_axis" in its:
-            within_rows(left.pop(0), begin, end, step)
+        elif "shrink_axis" in subscript.masks:
+            within_rows(remaining.pop(0), *subscript.bounds)
         else:
-            size = left.pop(0)
-            from_start, to_end = "begin" in its or begin == ZERO, "end" in its or end == size
-            if from_start and to_end and step == ONE:
-                yield size
-                continue
-            within_rows(size, begin, end, step)
-            if any(one.symbols for one in (size, begin, end, step)):
-                yield Size.unknown()
-            else:
-                yield Size(len(range(size.factor)[_slice(begin, end, step, its)]))
-    yield from left
+            yield _sliced_size(remaining.pop(0), subscript)
+    yield from remaining
 
 
-def _slice(begin: Size, end: Size, step: Size, flags: set[str]) -> slice:
-    start, stop = None if "begin" in flags else begin.factor, None if "end" in flags else end.factor
-    return slice(start, stop, step.factor)
+def _sliced_size(size: Size, subscript: _Subscript) -> Size:
+    if subscript.takes_all_of(size):
+        return size
+    within_rows(size, *subscript.bounds)
+    if size.symbols or not subscript.fixed:
+        return Size.unknown()
+    return Size(len(range(size.factor)[subscript.as_slice()]))
 
 
 def plain_slice(node: Node) -> Value:
-    value, begins, lengths = node.ranked(0), node.sizes(1), node.sizes(2)
+    value = node.ranked(0)
+    begins = node.sizes(1)
+    lengths = node.sizes(2)
     if value.items is not None and len(value.shape) == 1:
-        (start,), (count,) = node.integers(1), node.integers(2)
-        return vector(value.items[start : None if count < 0 else start + count])
-    shape = []
-    for size, begin, length in zip(node.data(0), begins, lengths, strict=True):
-        if begin == ZERO and length in (size, _REST):
-            shape.append(size)
-            continue
-        within_rows(size, begin, length)
-        fixed = length == _REST and not (size.symbols or begin.symbols)
-        shape.append(Size(size.factor - begin.factor) if fixed else length.as_length())
-    return Value(tuple(shape))
+        starts = node.integers(1)
+        counts = node.integers(2)
+        return vector(_slice_of_items(value.items, starts, counts))
+    axes = zip(node.data(0), begins, lengths, strict=True)
+    return Value(tuple(_length_of_slice(size, begin, length) for size, begin, length in axes))
+
+
+def _slice_of_items(items: Shape, starts: list[int], counts: list[int]) -> Shape:
+    (start,) = starts
+    (count,) = counts
+    if count < 0:
+        return items[start:]
+    return items[start : start + count]
+
+
+def _length_of_slice(size: Size, begin: Size, length: Size) -> Size:
+    if begin == ZERO and length in (size, _REST):
+        return size
+    within_rows(size, begin, length)
+    if length == _REST and not (size.symbols or begin.symbols):
+        return Size(size.factor - begin.factor)
+    return length.as_length()
 
 
 def split(node: Node) -> list[Value]:
-    shape, count = list(node.data(1)), node.attribute("num_split").i
+    shape = list(node.data(1))
+    count = node.attribute("num_split").i
     (axis,) = node.integers(0)
     within_rows(shape[axis])
     shape[axis] = shape[axis].over(Size(count)) or Size.unknown()
@@ -93,19 +139,23 @@ def split(node: Node) -> list[Value]:
 
 
 def split_by_sizes(node: Node) -> list[Value]:
-    shape, lengths = node.data(0), node.sizes(1)
+    shape = node.data(0)
+    lengths = node.sizes(1)
     axis = axis_of(node.integers(2)[0], len(shape))
     within_rows(shape[axis], *lengths)
     return [Value((*shape[:axis], size.as_length(), *shape[axis + 1 :])) for size in lengths]
 
 
 def gather(node: Node) -> Value:
-    value, leading = node.ranked(0), node.setting("batch_dims", 0)
+    value = node.ranked(0)
+    leading = node.setting("batch_dims", 0)
     if value.items is not None and len(value.shape) == 1:
         picks = node.value(1).items
         if picks is not None and not leading and all(pick.number is not None for pick in picks):
             return Value(node.data(1), tuple(value.items[pick.factor] for pick in picks))
-    axis = node.integers(2)[0] if node.count > 2 else 0
+    axis = 0
+    if node.count > 2:  # GatherV2
+        axis = node.integers(2)[0]
     return _gathered(node.data(0), node.data(1), axis, leading)
 
 
@@ -124,7 +174,8 @@ def _gathered(source: Shape, indices: Shape, axis: int, leading: int) -> Value:
 
 
 def gather_nd(node: Node) -> Value:
-    source, (*outer, depth) = node.data(0), node.data(1)
+    source = node.data(0)
+    *outer, depth = node.data(1)
     if depth.number is None:
         raise NotRowwise("takes indices whose length is not known")
     within_rows(*source[: depth.number])

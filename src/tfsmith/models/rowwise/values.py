@@ -56,7 +56,9 @@ class Size:
     @property
     def number(self) -> int | None:
         """Its value, if that is fixed."""
-        return None if self.symbols else self.factor
+        if self.symbols:
+            return None
+        return self.factor
 
     def __mul__(self, other: "Size") -> "Size":
         symbols = tuple(sorted(self.symbols + other.symbols, key=id))
@@ -68,14 +70,26 @@ class Size:
 
     def over(self, divisor: "Size") -> "Size | None":
         """Return the quotient, if the division is exact in every run."""
-        left, taken = Counter(self.symbols), Counter(divisor.symbols)
-        if not divisor.factor or self.factor % divisor.factor or taken - left:
+        if not divisor.factor or self.factor % divisor.factor:
             return None
-        return Size(self.factor // divisor.factor, tuple(sorted((left - taken).elements(), key=id)))
+        own = Counter(self.symbols)
+        taken = Counter(divisor.symbols)
+        if taken - own:
+            return None
+        remaining = sorted((own - taken).elements(), key=id)
+        return Size(self.factor // divisor.factor, tuple(remaining))
+
+    def tiled(self, times: "Size") -> "Size":
+        """Return the size of this axis after it is repeated. A batch axis gets more blocks."""
+        if self.batched:
+            return (self * times).in_blocks((self.blocks or ONE) * times)
+        return self * times
 
     def in_blocks(self, count: "Size") -> "Size":
         """Return this size of a batch axis, laid out in so many blocks."""
-        return replace(self, blocks=None if count == ONE else count)
+        if count == ONE:
+            return replace(self, blocks=None)
+        return replace(self, blocks=count)
 
     def as_length(self) -> "Size":
         """Return the size of the axis that this number asks for. A negative one asks for any."""
@@ -86,7 +100,9 @@ class Size:
         return Size.unknown()
 
 
-ZERO, ONE, ROWS = Size(0), Size(1), Size(1, (_ROW_COUNT,))
+ZERO = Size(0)
+ONE = Size(1)
+ROWS = Size(1, (_ROW_COUNT,))
 Shape = tuple[Size, ...]
 
 
@@ -162,10 +178,13 @@ def matched(*sizes: Size) -> Size:
 def broadcast(*shapes: Shape) -> Shape:
     """Return the shape that tensors are broadcast to."""
     rank = max(map(len, shapes))
+    padded = [(ONE,) * (rank - len(shape)) + shape for shape in shapes]
     result = []
-    for sizes in zip(*((ONE,) * (rank - len(shape)) + shape for shape in shapes), strict=True):
+    for sizes in zip(*padded, strict=True):
         stretched = [size for size in sizes if size != ONE] or [ONE]
         size = matched(*stretched)
         # Of two unknown sizes, either can be the one that is 1.
-        result.append(Size.unknown() if size.symbols and len(set(stretched)) > 1 else size)
+        if size.symbols and len(set(stretched)) > 1:
+            size = Size.unknown()
+        result.append(size)
     return tuple(result)

@@ -10,7 +10,7 @@ import msgspec
 
 from tfsmith.models.rowwise import arithmetic, layers, layout, lists, slicing
 from tfsmith.models.rowwise.nodes import Node
-from tfsmith.models.rowwise.values import ROWS, NotRowwise, Size, Value
+from tfsmith.models.rowwise.values import ROWS, NotRowwise, Shape, Size, Value
 
 MAX_STEPS = 300_000  # nodes visited; a function counts again at each call
 MAX_ROUNDS = 8
@@ -40,12 +40,12 @@ def _table() -> _Table:
 @cache
 def rules() -> dict[str, Rule]:
     """Return the rule of each op that has one."""
-    return {
-        op: getattr(_MODULES[module], rule)
-        for module, its in _table().rules.items()
-        for rule, ops in its.items()
-        for op in ops.split()
-    }
+    by_op = {}
+    for module, ops_by_rule in _table().rules.items():
+        for rule, ops in ops_by_rule.items():
+            for op in ops.split():
+                by_op[op] = getattr(_MODULES[module], rule)
+    return by_op
 
 
 class Walk:
@@ -68,14 +68,15 @@ class Walk:
 
     def fetch(self, feeds: Mapping[str, Value], names: Sequence[str]) -> list[Value]:
         """Return the tensors of the main graph with these names. Raises NotRowwise."""
-        fed = {name if ":" in name else f"{name}:0": value for name, value in feeds.items()}
+        # A node's first output goes by two names: with `:0`, and without.
+        fed = {_with_index(name): value for name, value in feeds.items()}
         fed |= {name.removesuffix(":0"): value for name, value in fed.items()}
         return self._run(self._graph.node, fed, names, ())
 
     def _run(
-        self, body: Any, given: Mapping[str, Value], names: Sequence[str], targets: Iterable[str]
+        self, body: Any, given: Mapping[str, Value], names: Sequence[str], effects: Iterable[str]
     ) -> list[Value]:
-        """Visit the nodes that `names` and `targets` depend on, each after its inputs."""
+        """Return the tensors `names`, after visiting all that they and the `effects` depend on."""
         nodes = {node.name: node for node in body}
         done: dict[str, list[Value]] = {}
         opened = set()
@@ -90,14 +91,18 @@ class Walk:
             name, *path = reference.split(":")
             return _output(nodes[name], done[name], path)
 
-        stack = producers([*targets, *names])
+        stack = producers([*effects, *names])
         while stack:
-            if (name := stack[-1]) in done:
+            name = stack[-1]
+            if name in done:
                 stack.pop()
-            elif (node := nodes.get(name)) is None:
+                continue
+            if name not in nodes:
                 raise _Located(f"its graph refers to the node {name!r}, which does not exist")
-            elif not (waiting := [one for one in producers(node.input) if one not in done]):
-                done[name] = self._visit(node, [tensor(i) for i in node.input if i[:1] != "^"])
+            node = nodes[name]
+            waiting = [producer for producer in producers(node.input) if producer not in done]
+            if not waiting:
+                done[name] = self._visit(node, list(map(tensor, _data_inputs(node))))
             elif name in opened:
                 raise _at(node, "is part of a loop of TensorFlow 1, which is not followed")
             else:
@@ -113,13 +118,7 @@ class Walk:
         try:
             if node.op in self._functions:
                 return self._function(node.op, inputs)
-            if not (rule := self._control.get(node.op) or rules().get(node.op)):
-                raise NotRowwise(self._why_no_rule(node.op))
-            result = rule(node)
-            node.finish()
-            outputs = [result] if isinstance(result, Value) else result
-            if any(sum(size.batched for size in value.shape) > 1 for value in outputs):
-                raise NotRowwise("pairs each row of the batch with every other")
+            return self._apply_rule(node)
         except _Located:
             raise
         except NotRowwise as reason:
@@ -127,13 +126,28 @@ class Walk:
         except (LookupError, ValueError, ArithmeticError):
             # TensorFlow would refuse such a node too: an axis is out of range, or the like.
             raise _at(definition, "has inputs or attributes that do not fit the op") from None
+
+    def _apply_rule(self, node: Node) -> list[Value]:
+        rule = self._control.get(node.op) or rules().get(node.op)
+        if not rule:
+            raise NotRowwise(self._why_no_rule(node.op))
+        outputs = rule(node)
+        node.finish()
+        if isinstance(outputs, Value):
+            outputs = [outputs]
+        for value in outputs:
+            batch_axes = sum(size.batched for size in value.shape)
+            if batch_axes > 1:
+                raise NotRowwise("pairs each row of the batch with every other")
         return outputs
 
     def _why_no_rule(self, op: str) -> str:
         for reason, ops in _table().reasons.items():
             if op in ops.split():
                 return reason
-        return "has state" if self._stateful.get(op) else "is not known to go row by row"
+        if self._stateful.get(op):
+            return "has state"
+        return "is not known to go row by row"
 
     def _function(self, name: str, inputs: Sequence[Value]) -> list[Value]:
         function = self._functions[name]
@@ -141,12 +155,15 @@ class Walk:
         results = [function.ret.get(one.name, "") for one in function.signature.output_arg]
         # A node that may have an effect runs even if no result needs it.
         effects = [node.name for node in function.node_def if self._may_have_effect(node.op)]
-        return self._run(
-            function.node_def, given, results, [*effects, *function.control_ret.values()]
-        )
+        effects += function.control_ret.values()
+        return self._run(function.node_def, given, results, effects)
 
     def _may_have_effect(self, op: str) -> bool:
-        return op in self._control or self._stateful.get(op, op == "Assert" or op not in rules())
+        if op in self._control:
+            return True
+        if op in self._stateful:  # the model saved the op's definition
+            return bool(self._stateful[op])
+        return op == "Assert" or op not in rules()
 
     def _call(self, node: Node) -> list[Value]:
         return self._function(node.attribute("f").func.name, layout.identity(node))
@@ -159,7 +176,10 @@ class Walk:
         return [_either(*pair) for pair in zip(first, second, strict=True)]
 
     def _loop(self, node: Node) -> list[Value]:
-        """Forget what differs between rounds until the body keeps all that is still known."""
+        """Return what is true of a loop's variables in every round.
+
+        Each pass over the body forgets the sizes that it changed, until a pass changes nothing.
+        """
         state = layout.identity(node)
         condition, body = (node.attribute(name).func.name for name in ("cond", "body"))
         varying: set[Size] = set()
@@ -167,11 +187,23 @@ class Walk:
             pairs = zip(state, self._function(body, state), strict=True)
             widened = [_widened(before, after, varying) for before, after in pairs]
             if widened == state:
-                if any(v.batched or v.counting for v in self._function(condition, state)):
+                goes_on = self._function(condition, state)
+                if any(value.batched or value.counting for value in goes_on):
                     raise NotRowwise("takes its number of rounds from the batch")
                 return state
             state = widened
         raise NotRowwise("is a loop whose shapes do not settle")
+
+
+def _with_index(name: str) -> str:
+    if ":" in name:
+        return name
+    return f"{name}:0"
+
+
+def _data_inputs(node: Any) -> list[str]:
+    """Return a node's inputs, less those that only order it after another node."""
+    return [reference for reference in node.input if not reference.startswith("^")]
 
 
 def _either(first: Value, second: Value) -> Value:
@@ -181,7 +213,9 @@ def _either(first: Value, second: Value) -> Value:
     if first.counting or second.counting or first.any_rank or second.any_rank:
         raise NotRowwise("has a result that depends on the batch in two different ways")
     held = [value.holds for value in (first, second) if value.holds is not None]
-    holds = lists.joined_shape(held[0], held[-1]) if held else None
+    holds = None
+    if held:
+        holds = lists.joined_shape(held[0], held[-1])
     return Value(lists.joined_shape(first.shape, second.shape), holds=holds)
 
 
@@ -191,7 +225,8 @@ def _widened(before: Value, after: Value, varying: set[Size]) -> Value:
     def settled(old: Size, new: Size) -> Size:
         if old == new or old in varying:
             return old
-        varying.add(size := Size.unknown())
+        size = Size.unknown()
+        varying.add(size)
         return size
 
     joined = _either(before, after)
@@ -200,18 +235,34 @@ def _widened(before: Value, after: Value, varying: set[Size]) -> Value:
     if before.holds is not None and holds is not None:
         holds = tuple(map(settled, before.holds, holds))
     elif holds is not None:
-        # The first write to a list. Its free sizes must not be taken for those of a later round.
-        if any(size.batched and size != ROWS for size in holds):
-            raise NotRowwise("keeps a reshaped batch in a list")
-        holds = tuple(s if s.batched or not s.symbols else Size.unknown() for s in holds)
+        holds = _first_write(holds)
     return replace(joined, shape=shape, holds=holds)
 
 
+def _first_write(element: Shape) -> Shape:
+    """Return the shape of a list's elements, after the round of a loop that first writes to it.
+
+    Free sizes get new symbols, so that they are not taken for those of a later round.
+    """
+    shape = []
+    for size in element:
+        if size.batched and size != ROWS:
+            raise NotRowwise("keeps a reshaped batch in a list")
+        if size.symbols and not size.batched:
+            shape.append(Size.unknown())
+        else:
+            shape.append(size)
+    return tuple(shape)
+
+
 def _output(node: Any, outputs: Sequence[Value], path: Sequence[str]) -> Value:
-    """`path` is `INDEX` in the main graph, and `OUTPUT_NAME:INDEX` in a function."""
+    """Return one output. `path` is `INDEX` in the main graph, and `NAME:INDEX` in a function."""
     try:
-        index = int(path[-1]) if path else 0
-        if len(path) == 2 and (names := _table().outputs.get(node.op)):
+        index = 0
+        if path:
+            index = int(path[-1])
+        names = _table().outputs.get(node.op)
+        if len(path) == 2 and names:
             index += names.index(path[0])
         return outputs[index]
     except (ValueError, IndexError):

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tfsmith.models.formats.locations import locate
-from tfsmith.models.report import Attribute, Model, ModelReport, Signature, Support, Targets, Tensor
+from tfsmith.models.report import Attribute, Model, ModelReport, RunsOn, Signature, Support, Tensor
 
 if TYPE_CHECKING:
     from tfsmith.models.api import check_model, installation
@@ -14,15 +14,17 @@ __all__ = [
     "Attribute",
     "Model",
     "ModelReport",
+    "RunsOn",
     "Signature",
     "Support",
-    "Targets",
     "Tensor",
     "check_model",
     "installation",
     "locate",
     "require_saved_model",
 ]
+
+Targets = RunsOn
 
 # These are imported on first use, as the check of a .tflite file needs no protobuf.
 _MODULES = {

@@ -32,7 +32,7 @@ def check_model(
     runtime, or if sources in `ops` do not compile.
     """
     with public_call(reporter):
-        given = [_path(one) for one in ([ops] if isinstance(ops, str | os.PathLike) else ops)]
+        given = _paths(ops)
         interpreter = os.fspath(python) if python else None
         library = _path(runtime) if runtime else None
         # Bad input is refused before a release is downloaded for nothing.
@@ -43,26 +43,21 @@ def check_model(
 
             project.require_ops(given)
         if locations.is_lite(file):
-            from tfsmith.models.lite import interpreters
-            from tfsmith.models.lite import verdict as lite_verdict
-
-            content = tflite.read(file)
-            chosen = interpreters.choose(interpreter, tf, library)
-            return lite_verdict.check(file, content, chosen, given)
+            return _check_lite(file, given, interpreter, tf, library)
         from tfsmith.models.check import verdict
 
         locations.refuse_other_formats(file)
-        if isinstance(tags, str):
-            tags = split_tags(tags)
-        wanted = None if tags is None else list(tags)
+        wanted = _tags(tags)
         install = installation(interpreter, tf, library)
-        return verdict.check([file], install, given, wanted, with_targets=True)
+        return verdict.check([file], install, given, wanted, with_runs_on=True)
 
 
 def installation(python: str | None, tf: str | None, runtime: Path | None) -> Installation:
     """Return the TensorFlow that `--python`, `--tf` and `--runtime` mean. Raises TfsmithError."""
     _require_one_runtime(tf, runtime)
-    return installs.read_library(runtime) if runtime else tensorflows.installation(python, tf)
+    if runtime:
+        return installs.read_library(runtime)
+    return tensorflows.installation(python, tf)
 
 
 def split_tags(text: str) -> list[str]:
@@ -74,6 +69,29 @@ def _require_one_runtime(tf: str | None, runtime: Path | None) -> None:
     # `python` is not refused, as it may come from TFSMITH_PYTHON.
     if runtime and tf:
         raise TfsmithError.of("two-runtimes-chosen")
+
+
+def _check_lite(
+    file: Path, ops: list[Path], python: str | None, tf: str | None, runtime: Path | None
+) -> ModelReport:
+    from tfsmith.models.lite import interpreters, verdict
+
+    model = tflite.read(file)
+    return verdict.check(file, model, interpreters.choose(python, tf, runtime), ops)
+
+
+def _tags(given: str | Iterable[str] | None) -> list[str] | None:
+    if given is None:
+        return None
+    if isinstance(given, str):
+        return split_tags(given)
+    return list(given)
+
+
+def _paths(given: PathLike | Iterable[PathLike]) -> list[Path]:
+    if isinstance(given, str | os.PathLike):
+        return [_path(given)]
+    return [_path(one) for one in given]
 
 
 def _path(given: PathLike) -> Path:

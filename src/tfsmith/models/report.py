@@ -18,9 +18,15 @@ class Tensor(msgspec.Struct, frozen=True):
     kind: Literal["dense", "sparse", "ragged", "composite"] = "dense"
 
     def __str__(self) -> str:
-        sizes = ["?" if size is None else str(size) for size in self.shape or ()]
-        shape = "[...]" if self.shape is None else f"[{', '.join(sizes)}]"
-        return f"{self.dtype}{shape}" + ("" if self.kind == "dense" else f" {self.kind}")
+        text = f"{self.dtype}[{self._sizes()}]"
+        if self.kind != "dense":
+            text += f" {self.kind}"
+        return text
+
+    def _sizes(self) -> str:
+        if self.shape is None:
+            return "..."
+        return ", ".join("?" if size is None else str(size) for size in self.shape)
 
 
 class Signature(msgspec.Struct, frozen=True):
@@ -57,8 +63,8 @@ class Support(msgspec.Struct, frozen=True):
     reason: str = ""
 
 
-class Targets(msgspec.Struct, frozen=True):
-    """Where a model can run. `xla` is about all of it, as under `jit_compile=True`."""
+class RunsOn(msgspec.Struct, frozen=True):
+    """Where a model can run. `xla` is about the whole model, as under `jit_compile=True`."""
 
     tensorflow: Support
     xla: Support
@@ -82,6 +88,6 @@ class ModelReport(msgspec.Struct, frozen=True, kw_only=True):
     missing_ops: tuple[str, ...]
     missing_attributes: tuple[Attribute, ...] = ()
     python_ops: tuple[str, ...] = ()
-    runs_on: Targets | None = None
+    runs_on: RunsOn | None = None
     warnings: tuple[Diagnosis, ...] = ()
     diagnoses: tuple[Diagnosis, ...]

@@ -22,24 +22,32 @@ def missing_ops(
     ops: Iterable[str], graphs: Sequence[Graph], install: Installation
 ) -> list[Diagnosis]:
     """Return a diagnosis for the ops of each known package, and one for all the others."""
-    groups: dict[str | None, list[str]] = defaultdict(list)
+    by_requirement: dict[str | None, list[str]] = defaultdict(list)
     for op in ops:
-        groups[packages.requirement(op, install)].append(op)
-    found = []
-    for requirement, its in groups.items():
-        evidence = [f"missing   {op}, as in node {_node(op, graphs)}" for op in its[:_SHOWN]]
-        evidence += [f"and {len(its) - _SHOWN} more"] if len(its) > _SHOWN else []
-        if install.standalone:
-            fix = rebuild_advice(install)
-        elif requirement:
-            fix = _install_command(requirement, install)
-        else:
-            fix = "give the op's library or sources with --ops PATH"
-            if newer := _newer([g for g in graphs if set(its) & set(g.nodes)], install):
-                evidence.append(f"saved by  TensorFlow {newer}, and this is {install.version}")
-                fix += f"; or, if it is one of TensorFlow's own, use --tf {newer}"
-        found.append(diagnose("op-not-registered", evidence, fix, op=its[0]))
-    return found
+        by_requirement[packages.requirement(op, install)].append(op)
+    return [
+        _not_registered(group, requirement, graphs, install)
+        for requirement, group in by_requirement.items()
+    ]
+
+
+def _not_registered(
+    ops: Sequence[str], requirement: str | None, graphs: Sequence[Graph], install: Installation
+) -> Diagnosis:
+    evidence = [f"missing   {op}, as in node {_first_node(op, graphs)}" for op in ops[:_SHOWN]]
+    if len(ops) > _SHOWN:
+        evidence.append(f"and {len(ops) - _SHOWN} more")
+    if install.standalone:
+        fix = rebuild_advice(install)
+    elif requirement:
+        fix = _install_command(requirement, install)
+    else:
+        fix = "give the op's library or sources with --ops PATH"
+        affected = [graph for graph in graphs if not graph.nodes.keys().isdisjoint(ops)]
+        if newer := _newer(affected, install):
+            evidence.append(f"saved by  TensorFlow {newer}, and this is {install.version}")
+            fix += f"; or, if it is one of TensorFlow's own, use --tf {newer}"
+    return diagnose("op-not-registered", evidence, fix, op=ops[0])
 
 
 def rebuild_advice(install: Installation) -> str:
@@ -52,14 +60,21 @@ def unknown_attribute(
     attribute: Attribute, graph: Graph, library: Path | None, install: Installation
 ) -> Diagnosis:
     """Return the diagnosis for an attribute that the runtime's op, or a library's, lacks."""
-    used = f"{attribute.name} = {attribute.value}" if attribute.value else attribute.name
+    used = attribute.name
+    if attribute.value:
+        used += f" = {attribute.value}"
     if library:
         return other_version(attribute.op, f"does not take {used}", library)
-    saved_by, newer = graph.model.saved_by, _newer([graph], install)
+    evidence = [f"model     {graph.model.path}"]
+    if graph.model.saved_by:
+        evidence.append(f"saved by  TensorFlow {graph.model.saved_by}")
+    fix = None
+    if newer := _newer([graph], install):
+        fix = f"use the release that saved it: --tf {newer}"
     return diagnose(
         "model-newer-than-runtime",
-        [f"model     {graph.model.path}", *([f"saved by  TensorFlow {saved_by}"] * bool(saved_by))],
-        f"use the release that saved it: --tf {newer}" if newer else None,
+        evidence,
+        fix,
         op=attribute.op,
         attribute=used,
         release=install.version,
@@ -85,7 +100,7 @@ def conflict(ops: Sequence[str], first: Path, second: Path) -> Diagnosis:
 
 
 def failed_library(library: Path, failure: probe.Failure, install: Installation) -> list[Diagnosis]:
-    """Return why a library did not load: from its symbols if they tell, or else as it was said."""
+    """Return why a library did not load: the cause in its symbols, or else the loader's message."""
     said = quoted(failure.message)[-_SHOWN:]
     if failure.crashed:
         return [diagnose("library-crashed", said, library=library, how=failure.crashed)]
@@ -105,14 +120,16 @@ def cautions(library: Path, install: Installation) -> Sequence[Diagnosis]:
     """Return what may still go wrong with a library that loads."""
     from tfsmith.ops.check import checker
 
-    return checker.cautions(library, install) if _can_compare_symbols(install) else ()
+    if not _can_compare_symbols(install):
+        return ()
+    return checker.cautions(library, install)
 
 
 def _can_compare_symbols(install: Installation) -> bool:
     return install.system == "linux" and not install.standalone
 
 
-def _node(op: str, graphs: Sequence[Graph]) -> str:
+def _first_node(op: str, graphs: Sequence[Graph]) -> str:
     return next(str(graph.nodes[op][0].name) for graph in graphs if op in graph.nodes)
 
 
@@ -128,6 +145,6 @@ def _install_command(requirement: str, install: Installation) -> str:
     if not install.python or install.package.is_relative_to(cache.root()):
         return f"pip install {shlex.join(alone)} --target ops  # then add --ops ops"
     # These packages require `tensorflow`. pip must not change it, or lay it over tensorflow-cpu.
-    pinned = [requirement, f"tensorflow=={install.version}"]
-    chosen = pinned if install.distribution == "tensorflow" else alone
-    return pythons.pip(install.python, "install", *chosen)
+    if install.distribution == "tensorflow":
+        return pythons.pip(install.python, "install", requirement, f"tensorflow=={install.version}")
+    return pythons.pip(install.python, "install", *alone)

@@ -1,13 +1,14 @@
 """Says where a SavedModel or a frozen graph can run: TensorFlow, XLA, `serve` and Lite."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from tfsmith.models import rowwise
 from tfsmith.models.graphs.graph import Graph
 from tfsmith.models.graphs.kernels import Kernels
 from tfsmith.models.libraries import search
 from tfsmith.models.libraries.providers import Providers
-from tfsmith.models.report import Support, Targets
+from tfsmith.models.report import RunsOn, Support
 from tfsmith.problems import Diagnosis
 
 PYTHON_OPS = ("EagerPyFunc", "PyFunc", "PyFuncStateless")
@@ -19,31 +20,43 @@ _HANDLES = frozenset({"VarHandleOp", "VariableV2"})
 
 def judge(
     graph: Graph, providers: Providers, kernels: Kernels, problems: Sequence[Diagnosis]
-) -> Targets:
+) -> RunsOn:
     """Return the four verdicts. `problems` are those that stop the model from running."""
     running = [node for node, _ in graph.running(graph.ancestors(graph.outputs))]
-    ops = {node.op for node in running}
-    blocking = [one.id for one in problems]
+    blocking = [problem.id for problem in problems]
+    return RunsOn(
+        tensorflow=_tensorflow(providers, blocking),
+        xla=_xla(running, providers, kernels, blocking),
+        serve=_serve(graph, providers, blocking),
+        lite=_lite({node.op for node in running}, providers),
+    )
+
+
+def _blocked(ids: Sequence[str]) -> Support:
+    return Support(False, f"see {ids[0]}")
+
+
+def _tensorflow(providers: Providers, blocking: Sequence[str]) -> Support:
     if blocking == [_ONLY_IN_A_SESSION] and not providers.install.standalone:
-        tensorflow = Support(True, "only through tf.saved_model.load in Python, not in a session")
-    else:
-        tensorflow = _blocked(blocking) or Support(True)
+        return Support(True, "only through tf.saved_model.load in Python, not in a session")
+    if blocking:
+        return _blocked(blocking)
+    return Support(True)
 
-    refused = {
-        node.op for node in running if node.op not in _HANDLES and not kernels.compiles(node)
-    }
+
+def _xla(
+    nodes: Sequence[Any], providers: Providers, kernels: Kernels, blocking: Sequence[str]
+) -> Support:
     if not kernels.has_xla:
-        known = providers.install.standalone
-        xla = Support(False, "this library has no XLA") if known else Support(None, "not checked")
-    elif refused:
-        xla = Support(False, f"there is no XLA kernel for {_listed(refused)}")
-    else:
-        xla = _blocked(blocking) or Support(True, "every op has an XLA kernel")
-    return Targets(tensorflow, xla, _serve(graph, providers, blocking), _lite(ops, providers))
-
-
-def _blocked(ids: Sequence[str]) -> Support | None:
-    return Support(False, f"see {ids[0]}") if ids else None
+        if providers.install.standalone:
+            return Support(False, "this library has no XLA")
+        return Support(None, "not checked")
+    refused = {node.op for node in nodes if node.op not in _HANDLES and not kernels.compiles(node)}
+    if refused:
+        return Support(False, f"there is no XLA kernel for {_listed(refused)}")
+    if blocking:
+        return _blocked(blocking)
+    return Support(True, "every op has an XLA kernel")
 
 
 def _serve(graph: Graph, providers: Providers, blocking: Sequence[str]) -> Support:
@@ -53,8 +66,8 @@ def _serve(graph: Graph, providers: Providers, blocking: Sequence[str]) -> Suppo
         return Support(False, "the model has no signature")
     if not providers.install.cc:
         return Support(False, "this TensorFlow has no libtensorflow_cc")
-    if blocked := _blocked(blocking):
-        return blocked
+    if blocking:
+        return _blocked(blocking)
     for name in graph.model.signatures:
         if reason := rowwise.why_not(graph.meta, name):
             return Support(True, f"batching does not merge requests to {name}: {reason}")
@@ -62,16 +75,21 @@ def _serve(graph: Graph, providers: Providers, blocking: Sequence[str]) -> Suppo
 
 
 def _lite(ops: set[str], providers: Providers) -> Support:
-    """Only the converter knows which of TensorFlow's own ops it can translate."""
     if callbacks := ops.intersection(PYTHON_OPS):
         return Support(False, f"{_listed(callbacks)} calls Python")
-    owners = {op: owner for op in providers.custom if op in ops and (owner := providers.owner(op))}
-    classic = {op for op, one in owners.items() if not search.is_portable(one.path)}
+    classic = set()
+    for op in ops.intersection(providers.custom):
+        owner = providers.owner(op)
+        if owner and not search.is_portable(owner.path):
+            classic.add(op)
     if classic:
         return Support(False, f"only a portable op runs in Lite, and {_listed(classic)} is not one")
+    # Only the converter knows which of TensorFlow's own ops it can translate.
     return Support(None, "convert it with tfsmith.convert_to_lite, then check the .tflite file")
 
 
 def _listed(ops: set[str]) -> str:
-    more = f" and {len(ops) - _SHOWN} more" if len(ops) > _SHOWN else ""
-    return ", ".join(sorted(ops)[:_SHOWN]) + more
+    text = ", ".join(sorted(ops)[:_SHOWN])
+    if len(ops) > _SHOWN:
+        text += f" and {len(ops) - _SHOWN} more"
+    return text

@@ -8,6 +8,7 @@ from tfsmith.installs import Installation
 from tfsmith.models.check import findings, portability
 from tfsmith.models.check.portability import PYTHON_OPS
 from tfsmith.models.graphs import attributes, state
+from tfsmith.models.graphs.flow import Running
 from tfsmith.models.graphs.graph import Graph
 from tfsmith.models.graphs.kernels import Kernels
 from tfsmith.models.libraries import op_libraries, search
@@ -25,7 +26,15 @@ class _Problems:
     attributes: set[Attribute] = field(default_factory=set)
 
     def add(self, *diagnoses: Diagnosis, fatal: bool = True) -> None:
-        (self.errors if fatal else self.warnings).extend(diagnoses)
+        if fatal:
+            self.errors.extend(diagnoses)
+        else:
+            self.warnings.extend(diagnoses)
+
+    def blocking(self) -> list[Diagnosis]:
+        """Return what stops a model from running. Absent files do, though they only warn."""
+        incomplete = [one for one in self.warnings if one.id == "model-incomplete"]
+        return [*self.errors, *incomplete]
 
 
 def check(
@@ -34,43 +43,38 @@ def check(
     ops: Sequence[Path] = (),
     tags: Collection[str] | None = None,
     *,
-    with_targets: bool = False,
+    with_runs_on: bool = False,
 ) -> ModelReport:
     """Return what models need in order to run together in one process.
 
     `ops` are libraries, wheels, folders, or sources, which are built. The environment's packages
     are searched for the ops that are still missing. `tags` choose among a SavedModel's graphs.
-    `with_targets` also says where the first model can run. Raises TfsmithError for a path that is
+    `with_runs_on` also says where the first model can run. Raises TfsmithError for a path that is
     not a model, or for sources that do not build.
     """
     graphs = [Graph(path, tags) for path in paths]
     placed = [graph.needing_kernels() for graph in graphs]
-    used = {op for graph in graphs for op in graph.nodes}
-    if install.standalone:
-        # It has no Python, whose loader would need the ops of the functions that never run.
-        used = {one.node.op for nodes in placed for one in nodes}
+    used = _used_ops(graphs, placed, install)
     given = op_libraries.resolve(ops, install)
     providers = Providers(install, used - set(PYTHON_OPS), given.named, given.found)
     kernels = Kernels(providers)
-    owners = {op: owner.path for op in providers.custom if (owner := providers.owner(op))}
+    owners = _custom_op_libraries(providers)
     missing = [op for op in providers.custom if op not in owners]
 
     found = _Problems(warnings=list(given.warnings))
     _judge_libraries(found, providers, missing, given)
     found.add(*findings.missing_ops(missing, graphs, install))
-    found.add(*(findings.conflict(*conflict) for conflict in providers.conflicts()))
-    for op in filter(providers.lacks_kernel, owners):
-        evidence = [f"defined by  {owners[op]}"]
-        fix = "give the library or source with its CPU kernel too, with --ops PATH"
-        found.add(diagnose("no-kernel-for-device", evidence, fix, op=op, device="CPU"))
+    _judge_registrations(found, providers, owners)
     for graph, nodes in zip(graphs, placed, strict=True):
         _judge_attributes(found, graph, providers)
-        refused = {attribute.op for attribute in found.attributes if attribute.value}
-        judged = (one for one in nodes if one.node.op not in (*refused, *PYTHON_OPS))
-        found.add(*kernels.faults(judged), *state.faults(graph))
-        _judge_contents(found, graph)
-    incomplete = [one for one in found.warnings if one.id == "model-incomplete"]
-    problems = [*found.errors, *incomplete]
+        _judge_kernels(found, nodes, kernels)
+        found.add(*state.faults(graph))
+        _judge_python_ops(found, graph)
+        _judge_files(found, graph)
+
+    runs_on = None
+    if with_runs_on:
+        runs_on = portability.judge(graphs[0], providers, kernels, found.blocking())
     return ModelReport(
         tensorflow=install.version,
         runtime="libtensorflow" if install.standalone else "TensorFlow",
@@ -80,42 +84,69 @@ def check(
         missing_ops=tuple(missing),
         missing_attributes=tuple(sorted(found.attributes)),
         python_ops=tuple(op for op in PYTHON_OPS if op in used),
-        runs_on=portability.judge(graphs[0], providers, kernels, problems)
-        if with_targets
-        else None,
+        runs_on=runs_on,
         warnings=tuple(dict.fromkeys(found.warnings)),
         diagnoses=tuple(dict.fromkeys(found.errors)),
     )
 
 
+def _used_ops(
+    graphs: Sequence[Graph], placed: Sequence[Sequence[Running]], install: Installation
+) -> set[str]:
+    if install.standalone:
+        # Only Python's loader needs the ops of the functions that never run.
+        return {running.node.op for nodes in placed for running in nodes}
+    return {op for graph in graphs for op in graph.nodes}
+
+
+def _custom_op_libraries(providers: Providers) -> dict[str, Path]:
+    libraries = {}
+    for op in providers.custom:
+        if owner := providers.owner(op):
+            libraries[op] = owner.path
+    return libraries
+
+
 def _judge_libraries(
     found: _Problems, providers: Providers, missing: Sequence[str], given: op_libraries.GivenOps
 ) -> None:
-    install, names = providers.install, [op.encode() for op in missing]
+    install = providers.install
+    names = [op.encode() for op in missing]
     for library, failure in providers.failures.items():
         # One that does not load matters if it was named, or may be why an op is missing.
         fatal = library in given.named or search.mentions(library, names)
         if fatal or library in given.found:
             found.add(*findings.failed_library(library, failure, install), fatal=fatal)
-    for manifest, diagnoses in providers.installed.unusable.items() if missing else ():
-        if search.mentions(manifest, names):
-            found.add(*diagnoses)
+    if missing:
+        for manifest, diagnoses in providers.installed.unusable.items():
+            if search.mentions(manifest, names):
+                found.add(*diagnoses)
     for provider in providers.chosen:
         found.add(*findings.cautions(provider.path, install), fatal=False)
 
 
+def _judge_registrations(found: _Problems, providers: Providers, owners: dict[str, Path]) -> None:
+    for conflict in providers.conflicts():
+        found.add(findings.conflict(*conflict))
+    for op in filter(providers.lacks_kernel, owners):
+        evidence = [f"defined by  {owners[op]}"]
+        fix = "give the library or source with its CPU kernel too, with --ops PATH"
+        found.add(diagnose("no-kernel-for-device", evidence, fix, op=op, device="CPU"))
+
+
 def _judge_attributes(found: _Problems, graph: Graph, providers: Providers) -> None:
     install = providers.install
+    # Later runtimes only log an unknown attribute, and compute as if it were the default.
+    lenient = install.release >= IGNORES_UNKNOWN_ATTRIBUTES
     for op, nodes in sorted(graph.nodes.items()):
-        if op not in providers.used or not (owner := providers.owner(op)):
+        owner = providers.owner(op)
+        if op not in providers.used or not owner:
             continue
         library = None if owner is providers.runtime else owner.path
         unknown, unset = attributes.compare(nodes, owner.definitions[op])
         for attribute in unknown:
-            # Later runtimes only log an unknown attribute, and compute as if it were the default.
-            harmless = install.release >= IGNORES_UNKNOWN_ATTRIBUTES and attributes.can_be_ignored(
-                attribute, nodes, graph.saved_definition(op)
-            )
+            saved = graph.saved_definition(op)
+            harmless = lenient and attributes.can_be_ignored(attribute, nodes, saved)
             found.attributes.add(attribute)
             diagnosis = findings.unknown_attribute(attribute, graph, library, install)
             found.add(diagnosis, fatal=not harmless)
@@ -124,10 +155,20 @@ def _judge_attributes(found: _Problems, graph: Graph, providers: Providers) -> N
             found.add(findings.other_version(op, difference, owner.path))
 
 
-def _judge_contents(found: _Problems, graph: Graph) -> None:
-    if callbacks := [op for op in PYTHON_OPS if op in graph.nodes]:
+def _judge_kernels(found: _Problems, nodes: Sequence[Running], kernels: Kernels) -> None:
+    refused = {attribute.op for attribute in found.attributes if attribute.value}
+    reported_elsewhere = refused.union(PYTHON_OPS)
+    found.add(*kernels.faults(one for one in nodes if one.node.op not in reported_elsewhere))
+
+
+def _judge_python_ops(found: _Problems, graph: Graph) -> None:
+    callbacks = [op for op in PYTHON_OPS if op in graph.nodes]
+    if callbacks:
         reached = not graph.model.signatures or not graph.loaded_ops().isdisjoint(callbacks)
         found.add(findings.python_ops(callbacks, graph), fatal=reached)
+
+
+def _judge_files(found: _Problems, graph: Graph) -> None:
     if absent := graph.absent_files():
         evidence = [f"missing  {file}" for file in absent]
         found.add(diagnose("model-incomplete", evidence, path=graph.model.path.parent), fatal=False)

@@ -14,6 +14,13 @@ from tfsmith.runtime import messages
 MAX_BINARY = (1 << 31) - 1  # protobuf's own limit
 MAX_TEXT = 1 << 28
 _SAVED_MODEL_STARTS = (b"\x08", b"\x12")  # the tags of its two fields, in binary form
+_FIRST_FIELD = re.compile(r"\b(meta_graphs|meta_info_def|graph_def|node)[\s:]{0,99}[{<[]")
+_KIND_BY_FIRST_FIELD: dict[str, Kind] = {
+    "meta_graphs": "saved_model",
+    "meta_info_def": "meta_graph",
+    "graph_def": "meta_graph",
+    "node": "frozen_graph",
+}
 _MESSAGES: dict[Kind, str] = {
     "saved_model": "tensorflow.SavedModel",
     "meta_graph": "tensorflow.MetaGraphDef",
@@ -54,13 +61,7 @@ def read(file: Path, tags: Collection[str] | None) -> tuple[Kind, Any]:
     kind, graphs = _from_binary(data) or _from_text(file, data)
     if tags is None or kind != "saved_model":
         return kind, min(graphs, key=_distance_from_serving)
-    for graph in graphs:
-        if set(graph.meta_info_def.tags) == set(tags) - {""}:
-            return kind, graph
-    sets = [",".join(graph.meta_info_def.tags) for graph in graphs]
-    has = [f"it has: {its or 'a graph with no tags'}" for its in sets]
-    fix = None if all(sets) else "give an empty list of tags, as in --tags= or --saved_model_tags="
-    raise TfsmithError.of("model-tags-not-found", has, fix, path=file, tags=",".join(tags) or "''")
+    return kind, _with_tags(file, graphs, tags)
 
 
 def is_binary(file: Path) -> bool:
@@ -72,9 +73,24 @@ def _distance_from_serving(graph: Any) -> tuple[bool, int]:
     return "serve" not in graph.meta_info_def.tags, len(graph.meta_info_def.tags)
 
 
+def _with_tags(file: Path, graphs: list[Any], tags: Collection[str]) -> Any:
+    for graph in graphs:
+        if set(graph.meta_info_def.tags) == set(tags) - {""}:
+            return graph
+    tag_sets = [",".join(graph.meta_info_def.tags) for graph in graphs]
+    evidence = [f"it has: {tag_set or 'a graph with no tags'}" for tag_set in tag_sets]
+    fix = None
+    if "" in tag_sets:
+        fix = "give an empty list of tags, as in --tags= or --saved_model_tags="
+    asked = ",".join(tags) or "''"
+    raise TfsmithError.of("model-tags-not-found", evidence, fix, path=file, tags=asked)
+
+
 def _graphs(kind: Kind, parsed: Any) -> list[Any]:
     """Return a message's MetaGraphDefs, less those that are not graphs at all."""
-    graphs = parsed.meta_graphs if kind == "saved_model" else [parsed]
+    graphs = [parsed]
+    if kind == "saved_model":
+        graphs = parsed.meta_graphs
     return [graph for graph in graphs if graph.graph_def.node and graph.graph_def.node[0].op]
 
 
@@ -84,26 +100,26 @@ def _from_binary(data: bytes) -> tuple[Kind, list[Any]] | None:
     for kind in _MESSAGES:
         if kind == "saved_model" and data[:1] == b"\n":
             continue
-        parsed = messages.message(_MESSAGES["meta_graph" if kind == "frozen_graph" else kind])()
         with suppress(messages.DecodeError, UnicodeDecodeError, RecursionError):
-            (parsed.graph_def if kind == "frozen_graph" else parsed).MergeFromString(data)
-            if graphs := _graphs(kind, parsed):
+            if graphs := _graphs(kind, _parse_binary(kind, data)):
                 return kind, graphs
     return None
 
 
+def _parse_binary(kind: Kind, data: bytes) -> Any:
+    if kind == "frozen_graph":  # parsed in place, as a copy would double the memory it takes
+        parsed = messages.message(_MESSAGES["meta_graph"])()
+        parsed.graph_def.MergeFromString(data)
+    else:
+        parsed = messages.message(_MESSAGES[kind])()
+        parsed.MergeFromString(data)
+    return parsed
+
+
 def _from_text(file: Path, data: bytes) -> tuple[Kind, list[Any]]:
-    if data.startswith(b"version https://git-lfs"):
-        raise _unreadable(file, "it is a Git LFS pointer", "git lfs pull")
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise _unreadable(file, "it is neither a whole binary graph nor UTF-8 text") from None
-    if len(data) > MAX_TEXT:
-        raise _unreadable(file, "it is more than 256 MiB of text", "save it in binary form")
-    first = re.search(r"\b(?:(meta_graphs)|(meta_info_def|graph_def)|node)[\s:]{0,99}[{<[]", text)
-    if first:
-        kind: Kind = "saved_model" if first[1] else "meta_graph" if first[2] else "frozen_graph"
+    text = _decode(file, data)
+    if first_field := _FIRST_FIELD.search(text):
+        kind = _KIND_BY_FIRST_FIELD[first_field[1]]
         try:
             parsed = messages.parse_text(_MESSAGES[kind], text, strict=False)
         except messages.DecodeError as error:
@@ -112,7 +128,21 @@ def _from_text(file: Path, data: bytes) -> tuple[Kind, list[Any]]:
             parsed = messages.message(_MESSAGES["meta_graph"])(graph_def=parsed)
         if graphs := _graphs(kind, parsed):
             return kind, graphs
-    raise _unreadable(file, "it holds no graph" if data else "it is empty")
+    raise _unreadable(file, "it holds no graph")
+
+
+def _decode(file: Path, data: bytes) -> str:
+    if not data:
+        raise _unreadable(file, "it is empty")
+    if data.startswith(b"version https://git-lfs"):
+        raise _unreadable(file, "it is a Git LFS pointer", "git lfs pull")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise _unreadable(file, "it is neither a whole binary graph nor UTF-8 text") from None
+    if len(data) > MAX_TEXT:
+        raise _unreadable(file, "it is more than 256 MiB of text", "save it in binary form")
+    return text
 
 
 def _unreadable(file: Path, reason: str, fix: str | None = None) -> TfsmithError:

@@ -28,11 +28,14 @@ class Table:
     def number(self, field: int, form: str, default: int = 0) -> int:
         """Return a scalar field. `form` is its code in the `struct` module."""
         at = self._find(field)
-        return self._get(form, at) if at else default
+        if not at:
+            return default
+        return self._get(form, at)
 
     def vector(self, field: int, width: int) -> tuple[int, int]:
         """Return where a vector's items start, and their count."""
-        if not (at := self._find(field)):
+        at = self._find(field)
+        if not at:
             return 0, 0
         at += self._get("I", at)
         length = self._get("I", at)
@@ -77,9 +80,14 @@ class Table:
         return start, length
 
     def _find(self, field: int) -> int:
+        """Return where a field is in the file, or 0 if the table leaves it out."""
         slot = 4 + 2 * field
-        offset = self._get("H", self._fields + slot) if slot < self._fields_size else 0
-        return offset and self._at + offset
+        if slot >= self._fields_size:
+            return 0
+        offset = self._get("H", self._fields + slot)
+        if not offset:
+            return 0
+        return self._at + offset
 
     def _get(self, form: str, at: int) -> int:
         if at < 0:

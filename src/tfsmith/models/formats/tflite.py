@@ -24,23 +24,64 @@ MAX_RANK = 64
 UNNAMED_SIGNATURE = "main"
 """What the inputs and outputs of a model that declares no signature are listed under."""
 
+STOCK_CUSTOM_OPS = ("AudioSpectrogram", "Mfcc", "NumericVerify", "TFLite_Detection_PostProcess")
+"""The custom ops that Lite's own resolver registers, in lite/kernels/register.cc."""
+
 _MAX_LAYER_INPUTS = 16
 _UNNAMED = "builtin op "
 _CUSTOM = 32
-_OP_CODES, _SUBGRAPHS, _BUFFERS, _METADATA, _SIGNATURES = 1, 2, 4, 6, 7  # of a Model
-_OLD_CODE, _CUSTOM_NAME, _VERSION, _CODE = range(4)  # of an OperatorCode
-_DATA, _OFFSET, _SIZE = range(3)  # of a Buffer
-_TENSORS, _GRAPH_SIDES, _OPERATORS = 0, (1, 2), 3  # of a SubGraph
-_OP_INDEX, _INPUTS = 0, 1  # of an Operator
-_SIDES, _SIGNATURE_NAME, _SIGNATURE_GRAPH = (0, 1), 2, 4  # of a SignatureDef
-_KEY, _INDEX = 0, 1  # of a TensorMap, and of a Metadata
-_SHAPE, _TYPE, _NAME, _FREE_SHAPE = 0, 1, 3, 7  # of a Tensor
+
+# The fields of a Model
+_OP_CODES = 1
+_SUBGRAPHS = 2
+_BUFFERS = 4
+_METADATA = 6
+_SIGNATURES = 7
+
+# The fields of an OperatorCode
+_OLD_CODE = 0
+_CUSTOM_NAME = 1
+_VERSION = 2
+_CODE = 3
+
+# The fields of a Buffer
+_DATA = 0
+_OFFSET = 1
+_SIZE = 2
+
+# The fields of a SubGraph
+_TENSORS = 0
+_GRAPH_INPUTS = 1
+_GRAPH_OUTPUTS = 2
+_OPERATORS = 3
+
+# The fields of an Operator
+_OP_INDEX = 0
+_INPUTS = 1
+
+# The fields of a SignatureDef
+_SIGNATURE_INPUTS = 0
+_SIGNATURE_OUTPUTS = 1
+_SIGNATURE_NAME = 2
+_SIGNATURE_GRAPH = 4
+
+# The fields of a TensorMap, and of a Metadata
+_KEY = 0
+_INDEX = 1
+
+# The fields of a Tensor
+_SHAPE = 0
+_TYPE = 1
+_NAME = 3
+_FREE_SHAPE = 7
+
 _DTYPES = (
     *("float32", "float16", "int32", "uint8", "int64", "string", "bool", "int16", "complex64"),
     *("int8", "float64", "complex128", "uint64", "resource", "variant", "uint32", "uint16", "int4"),
     "bfloat16",
 )
-_FLOAT32, _INT8 = _DTYPES.index("float32"), _DTYPES.index("int8")
+_FLOAT32 = _DTYPES.index("float32")
+_INT8 = _DTYPES.index("int8")
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 
 
@@ -56,9 +97,10 @@ class LiteOp(msgspec.Struct, frozen=True, order=True):
 
 
 class LiteModel(msgspec.Struct, frozen=True):
-    """`dynamic_range` says that some layer has int8 weights and a float input.
+    """The ops and signatures of a model.
 
-    `oldest_runtime` is the oldest release of Lite that the converter said can run the model.
+    `dynamic_range` says that some layer has int8 weights and a float input. `oldest_runtime` is
+    the oldest release of Lite that the converter said can run the model.
     """
 
     ops: tuple[LiteOp, ...]
@@ -70,7 +112,9 @@ class LiteModel(msgspec.Struct, frozen=True):
 def builtin_code(op: LiteOp) -> int:
     """Return the number of a built-in op."""
     names = _builtin_names()
-    return names.index(op.name) if op.name in names else int(op.name.removeprefix(_UNNAMED))
+    if op.name in names:
+        return names.index(op.name)
+    return int(op.name.removeprefix(_UNNAMED))
 
 
 def is_model(file: Path) -> bool:
@@ -82,39 +126,51 @@ def is_model(file: Path) -> bool:
 def read(file: Path) -> LiteModel:
     """Return what an interpreter must have for a model. Raises TfsmithError for a damaged file."""
     if not is_model(file):
-        with file.open("rb") as stream:
-            start = stream.read(24)
-        if start.startswith(b"version https://git-lfs"):
-            raise _unreadable(file, "it is a Git LFS pointer", "git lfs pull")
-        raise _unreadable(
-            file, "it does not start with the mark of that format" if start else "it is empty"
-        )
+        raise _not_a_model(file)
     with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
         try:
             return _read(Table(data, 0))
         except (struct.error, ValueError, IndexError):
-            raise _unreadable(
-                file, "it is cut short or damaged, or it declares too many parts"
-            ) from None
+            reason = "it is cut short or damaged, or it declares too many parts"
+            raise _unreadable(file, reason) from None
+
+
+def _not_a_model(file: Path) -> TfsmithError:
+    with file.open("rb") as stream:
+        start = stream.read(24)
+    if not start:
+        return _unreadable(file, "it is empty")
+    if start.startswith(b"version https://git-lfs"):
+        return _unreadable(file, "it is a Git LFS pointer", "git lfs pull")
+    return _unreadable(file, "it does not start with the mark of that format")
 
 
 def _read(model: Table) -> LiteModel:
     ops = list(map(_op, model.tables(_OP_CODES, MAX_OP_CODES)))
     graphs = list(model.tables(_SUBGRAPHS, MAX_SUBGRAPHS))
-    if not graphs or sum(graph.vector(_OPERATORS, 4)[1] for graph in graphs) > MAX_ITEMS:
+    if not graphs or _count(graphs, _OPERATORS) > MAX_ITEMS:
         raise ValueError
+    _require_whole_buffers(model)
+    layers = {layer for graph in graphs for layer in _layer_types(graph, ops)}
+    return LiteModel(
+        ops=tuple(sorted(set(ops))),
+        dynamic_range=(_FLOAT32, _INT8) in layers,
+        signatures=_signatures(model, graphs),
+        oldest_runtime=_oldest_runtime(model),
+    )
+
+
+def _count(tables: list[Table], field: int) -> int:
+    """Return how many items these tables hold in one of their vectors, all together."""
+    return sum(table.vector(field, 4)[1] for table in tables)
+
+
+def _require_whole_buffers(model: Table) -> None:
     for buffer in model.distinct_tables(_BUFFERS, MAX_ITEMS):
-        buffer.vector(_DATA, 1)
+        buffer.vector(_DATA, 1)  # raises if the data ends outside the file
         # The weights of a model above 2 GB follow the FlatBuffer.
         if buffer.number(_OFFSET, "Q") + buffer.number(_SIZE, "Q") > len(model.data):
             raise ValueError
-    layers = {layer for graph in graphs for layer in _layer_types(graph, ops)}
-    return LiteModel(
-        tuple(sorted(set(ops))),
-        (_FLOAT32, _INT8) in layers,
-        _signatures(model, graphs),
-        _oldest_runtime(model),
-    )
 
 
 def _layer_types(graph: Table, ops: list[LiteOp]) -> Iterator[tuple[int, ...]]:
@@ -131,33 +187,43 @@ def _op(table: Table) -> LiteOp:
     if code == _CUSTOM:
         return LiteOp(table.text(_CUSTOM_NAME), version, custom=True)
     names = _builtin_names()
-    name = names[code] if 0 <= code < len(names) else f"{_UNNAMED}{code}"
-    return LiteOp(name, version, custom=False)
+    if 0 <= code < len(names):
+        return LiteOp(names[code], version, custom=False)
+    return LiteOp(f"{_UNNAMED}{code}", version, custom=False)
 
 
 def _signatures(model: Table, graphs: list[Table]) -> dict[str, Signature]:
     declared = list(model.tables(_SIGNATURES, MAX_SIGNATURE_TENSORS))
-    if sum(one.vector(side, 4)[1] for one in declared for side in _SIDES) > MAX_SIGNATURE_TENSORS:
+    if not declared:
+        inputs = _graph_tensors(graphs[0], _GRAPH_INPUTS)
+        outputs = _graph_tensors(graphs[0], _GRAPH_OUTPUTS)
+        return {UNNAMED_SIGNATURE: Signature("", inputs, outputs)}
+    tensor_count = _count(declared, _SIGNATURE_INPUTS) + _count(declared, _SIGNATURE_OUTPUTS)
+    if tensor_count > MAX_SIGNATURE_TENSORS:
         raise ValueError
     signatures = {}
     for signature in declared:
         graph = graphs[signature.number(_SIGNATURE_GRAPH, "I")]
-        inputs, outputs = (
-            {
-                entry.text(_KEY): _tensor(graph.item(_TENSORS, entry.number(_INDEX, "I")))
-                for entry in signature.tables(side, MAX_SIGNATURE_TENSORS)
-            }
-            for side in _SIDES
-        )
+        inputs = _signature_tensors(signature, _SIGNATURE_INPUTS, graph)
+        outputs = _signature_tensors(signature, _SIGNATURE_OUTPUTS, graph)
         signatures[signature.text(_SIGNATURE_NAME)] = Signature("", inputs, outputs)
-    return dict(sorted(signatures.items())) or {UNNAMED_SIGNATURE: _main_signature(graphs[0])}
+    return dict(sorted(signatures.items()))
 
 
-def _main_signature(graph: Table) -> Signature:
-    sides = (graph.integers(side, MAX_SIGNATURE_TENSORS) for side in _GRAPH_SIDES)
-    tensors = ([graph.item(_TENSORS, index) for index in side] for side in sides)
-    inputs, outputs = ({one.text(_NAME): _tensor(one) for one in side} for side in tensors)
-    return Signature("", inputs, outputs)
+def _signature_tensors(signature: Table, field: int, graph: Table) -> dict[str, Tensor]:
+    tensors = {}
+    for entry in signature.tables(field, MAX_SIGNATURE_TENSORS):
+        table = graph.item(_TENSORS, entry.number(_INDEX, "I"))
+        tensors[entry.text(_KEY)] = _tensor(table)
+    return tensors
+
+
+def _graph_tensors(graph: Table, field: int) -> dict[str, Tensor]:
+    tensors = {}
+    for index in graph.integers(field, MAX_SIGNATURE_TENSORS):
+        table = graph.item(_TENSORS, index)
+        tensors[table.text(_NAME)] = _tensor(table)
+    return tensors
 
 
 def _tensor(table: Table) -> Tensor:
@@ -170,13 +236,14 @@ def _tensor(table: Table) -> Tensor:
 def _oldest_runtime(model: Table) -> str | None:
     for entry in model.tables(_METADATA, MAX_OP_CODES):
         if entry.text(_KEY) == "min_runtime_version":
-            return model.item(_BUFFERS, entry.number(_INDEX, "I")).text(_DATA).rstrip("\0") or None
+            buffer = model.item(_BUFFERS, entry.number(_INDEX, "I"))
+            return buffer.text(_DATA).rstrip("\0") or None
     return None
 
 
 @cache
 def _builtin_names() -> list[str]:
-    """In the order of their codes."""
+    """Return the names of the built-in ops, in the order of their codes."""
     return Path(__file__).with_name("tflite_ops.txt").read_text(encoding="ascii").split()
 
 

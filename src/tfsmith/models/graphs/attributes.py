@@ -18,15 +18,13 @@ def compare(nodes: Sequence[Any], definition: Any) -> tuple[list[Attribute], lis
     unset: set[str] = set()
     for names in {frozenset(node.attr) for node in nodes}:
         unset |= required - names
-        # A leading underscore marks a note for the runtime, which no op declares.
-        unknown |= {Attribute(definition.name, n) for n in names - set(declared) if n[:1] != "_"}
+        for name in names.difference(declared):
+            # A leading underscore marks a note for the runtime, which no op declares.
+            if not name.startswith("_"):
+                unknown.add(Attribute(definition.name, name))
     for name, attribute in declared.items():
-        if attribute.HasField("allowed_values"):
-            allowed = set(_values(attribute.allowed_values))
-            given = (node.attr[name] for node in nodes if name in node.attr)
-            distinct = {value.SerializeToString(): value for value in given}
-            used = {one for value in distinct.values() for one in _values(value)}
-            unknown |= {Attribute(definition.name, name, value) for value in used - allowed}
+        for value in _refused_values(nodes, attribute):
+            unknown.add(Attribute(definition.name, name, value))
     return sorted(unknown), sorted(unset)
 
 
@@ -40,12 +38,38 @@ def can_be_ignored(attribute: Attribute, nodes: Sequence[Any], saved: Any) -> bo
     if attribute in _LABELS:
         return True
     name = attribute.name
-    defaults = [one.default_value for one in saved.attr if one.name == name] if saved else []
+    defaults = []
+    if saved:
+        defaults = [one.default_value for one in saved.attr if one.name == name]
     return all(node.attr[name] in defaults for node in nodes if name in node.attr)
+
+
+def dtypes_in(value: Any) -> Sequence[int]:
+    """Return the dtypes in an AttrValue, which holds one or a list of them."""
+    if value.HasField("type"):
+        return [value.type]
+    dtypes: Sequence[int] = value.list.type
+    return dtypes
+
+
+def _refused_values(nodes: Sequence[Any], declared: Any) -> set[str]:
+    """Return the values that the nodes give an attribute, but that its AttrDef does not allow."""
+    if not declared.HasField("allowed_values"):
+        return set()
+    name = declared.name
+    given = (node.attr[name] for node in nodes if name in node.attr)
+    distinct = {value.SerializeToString(): value for value in given}
+    used: set[str] = set()
+    for value in distinct.values():
+        used.update(_values(value))
+    return used.difference(_values(declared.allowed_values))
 
 
 def _values(value: Any) -> Iterator[str]:
     """Yield the dtypes and strings in an AttrValue: the two kinds that an op can restrict."""
-    yield from map(dtype_name, [value.type] if value.HasField("type") else value.list.type)
-    for text in [value.s] if value.HasField("s") else value.list.s:
+    yield from map(dtype_name, dtypes_in(value))
+    texts = value.list.s
+    if value.HasField("s"):
+        texts = [value.s]
+    for text in texts:
         yield repr(text.decode(errors="replace"))

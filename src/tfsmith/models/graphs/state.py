@@ -23,32 +23,45 @@ def faults(graph: Graph) -> list[Diagnosis]:
     """Return a diagnosis for the unrestored variables, and one for the empty tables."""
     if graph.model.kind != "saved_model":
         return []
-    serving, loading = graph.ancestors(graph.outputs), graph.ancestors(graph.load_ops)
-    running = [node for node, _ in graph.running(serving)]
+    serving = graph.ancestors(graph.outputs)
+    loading = graph.ancestors(graph.load_ops)
     loaded = {_identity(node) for node, _ in graph.running(loading)}
-    # One signature can fill what another reads, as in a model that is trained where it runs.
-    assigned = {flow.node_name(n.input[0]) for n in serving if n.op in _ASSIGNMENTS and n.input}
-    variables = [n for n in serving if n.op in _VARIABLES and n.name not in assigned]
-    fills_tables = any(node.op.startswith(_TABLE_FILLERS) for node in running)
-    tables = [node for node in running if node.op in _TABLES and not fills_tables]
-
     found = []
-    if names := _unfilled(variables, loaded):
-        # TensorFlow 2 refuses to save a variable that it cannot restore, unless Keras 3 owns it.
-        keras_3 = "" if version_key(graph.model.saved_by or "") >= (2,) else None
-        evidence = _evidence("variable", names, graph)
-        found.append(
-            diagnose("variable-not-restored", evidence, variable=names[0], keras_3=keras_3)
-        )
-    if names := _unfilled(tables, loaded):
-        found.append(diagnose("table-not-initialized", _evidence("table", names, graph)))
+    if variables := _unfilled(_variables_only_read(serving), loaded):
+        found.append(_not_restored(variables, graph))
+    if tables := _unfilled(_tables_only_read(serving, graph), loaded):
+        found.append(diagnose("table-not-initialized", _evidence("table", tables, graph)))
     return found
 
 
+def _variables_only_read(serving: Sequence[Any]) -> list[Any]:
+    # One signature can fill what another reads, as in a model that is trained where it runs.
+    assignments = [node for node in serving if node.op in _ASSIGNMENTS and node.input]
+    assigned = {flow.node_name(node.input[0]) for node in assignments}
+    return [node for node in serving if node.op in _VARIABLES and node.name not in assigned]
+
+
+def _tables_only_read(serving: Sequence[Any], graph: Graph) -> list[Any]:
+    running = [node for node, _ in graph.running(serving)]
+    if any(node.op.startswith(_TABLE_FILLERS) for node in running):
+        return []
+    return [node for node in running if node.op in _TABLES]
+
+
+def _not_restored(names: Sequence[str], graph: Graph) -> Diagnosis:
+    facts = {"variable": names[0]}
+    # TensorFlow 2 refuses to save a variable that it cannot restore, unless Keras 3 owns it.
+    if version_key(graph.model.saved_by or "") >= (2,):
+        facts["keras_3"] = ""  # its presence chooses the catalogue's wording for Keras 3
+    return diagnose("variable-not-restored", _evidence("variable", names, graph), None, **facts)
+
+
 def _identity(node: Any) -> tuple[str, str]:
-    """Two nodes with one `shared_name` are handles of the same resource."""
-    shared = node.attr["shared_name"].s if "shared_name" in node.attr else b""
-    return node.op, shared.decode(errors="replace") or node.name
+    """Return which resource a node is a handle of. Nodes with one `shared_name` share theirs."""
+    shared_name = ""
+    if "shared_name" in node.attr:
+        shared_name = node.attr["shared_name"].s.decode(errors="replace")
+    return node.op, shared_name or node.name
 
 
 def _unfilled(nodes: Iterable[Any], loaded: set[tuple[str, str]]) -> list[str]:
@@ -56,5 +69,8 @@ def _unfilled(nodes: Iterable[Any], loaded: set[tuple[str, str]]) -> list[str]:
 
 
 def _evidence(kind: str, names: Sequence[str], graph: Graph) -> list[str]:
-    lines = [f"model     {graph.model.path.parent}", *(f"{kind:9} {n}" for n in names[:_SHOWN])]
-    return lines + [f"and {len(names) - _SHOWN} more"] * (len(names) > _SHOWN)
+    lines = [f"model     {graph.model.path.parent}"]
+    lines += [f"{kind:9} {name}" for name in names[:_SHOWN]]
+    if len(names) > _SHOWN:
+        lines.append(f"and {len(names) - _SHOWN} more")
+    return lines

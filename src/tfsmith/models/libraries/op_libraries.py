@@ -41,17 +41,21 @@ def classify(paths: Sequence[Path]) -> OpPaths:
     is built by itself, and so is a folder that holds no library.
     """
     project.require_ops(paths)
-    result, loose = OpPaths(), []
+    result = OpPaths()
+    loose = []
     for path in dict.fromkeys(given.absolute() for given in paths):
-        if path.is_dir() and not settings.find(path) and search.shared_libraries(path):
+        if _is_folder_of_libraries(path):
             result.folders.append(path)
         elif path.is_dir() or path.suffix.lower() == ".toml":
             result.sources.append([path])
         elif path.suffix.lower() in (*project.SUFFIXES, *sources.HEADER_SUFFIXES):
             loose.append(path)
+        elif wheel_files.is_wheel(path):
+            result.wheels.append(path)
         else:
-            (result.wheels if wheel_files.is_wheel(path) else result.libraries).append(path)
-    result.sources.extend([loose] if loose else [])
+            result.libraries.append(path)
+    if loose:
+        result.sources.append(loose)
     return result
 
 
@@ -74,6 +78,10 @@ def resolve(paths: Sequence[Path], install: Installation) -> GivenOps:
     return result
 
 
+def _is_folder_of_libraries(path: Path) -> bool:
+    return path.is_dir() and not settings.find(path) and bool(search.shared_libraries(path))
+
+
 def _build(paths: Sequence[Path], install: Installation) -> list[Path]:
     from tfsmith.ops.build import builder
 
@@ -81,9 +89,14 @@ def _build(paths: Sequence[Path], install: Installation) -> list[Path]:
         flags = shlex.join(word for path in paths for word in ("--ops", str(path)))
         raise TfsmithError.of("ops-not-linked-in", release=install.version, flags=flags)
     projects = project.read_all(paths)
-    built = [builder.build(one, install) for one in projects]
-    project.require_distinct_ops({p.name: b.ops for p, b in zip(projects, built, strict=True)})
-    return [one.library for one in built]
+    libraries = []
+    ops = {}
+    for one in projects:
+        built = builder.build(one, install)
+        libraries.append(built.library)
+        ops[one.name] = built.ops
+    project.require_distinct_ops(ops)
+    return libraries
 
 
 def _newer_sources(folder: Path, libraries: Sequence[Path]) -> list[str]:

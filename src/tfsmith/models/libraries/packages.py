@@ -17,8 +17,11 @@ class _Package(msgspec.Struct):
 def requirement(op: str, install: Installation) -> str | None:
     """Return what to install for an op, such as `tensorflow-text==2.14.*`, if that is known."""
     for name, package in _packages().items():
-        if re.match(package.ops, op, re.VERBOSE):
-            return f"{name}=={install.minor}.*" if package.follows else name
+        if not re.match(package.ops, op, re.VERBOSE):
+            continue
+        if package.follows:
+            return f"{name}=={install.minor}.*"
+        return name
     return None
 
 

@@ -49,31 +49,33 @@ class Providers:
         named: Collection[Path],
         found: Collection[Path],
     ) -> None:
-        self.install, self.used = install, used
-        self.devices = (*_ANY_HOST, "GPU") if install.cuda else _ANY_HOST
-        self._always = set(named)
+        self.install = install
+        self.used = used
+        self.devices: tuple[str, ...] = _ANY_HOST
+        if install.cuda:
+            self.devices += ("GPU",)
         self.chosen: list[Provider] = []
         self.failures: dict[Path, probe.Failure] = {}
+        self._always = set(named)
         self._tried: list[Path] = []
         self._unused: dict[Path, Provider] = {}
-        # The child that probes libraries also learns what is built in, so they go first: those
-        # given, or else those for the ops of well-known packages.
-        self._try(given := [*named, *found])
-        if not given and (known := [op for op in used if packages.requirement(op, install)]):
-            probe.libraries(install, self._mentioning(known))
+
+        # The child that probes libraries also learns what is built in, so libraries go first.
+        given = [*named, *found]
+        self._try(given)
+        if not given:
+            self._probe_well_known_packages()
         self.runtime = Provider.of(install.package, probe.runtime(install))
         self.custom = sorted(set(used) - set(self.runtime.definitions))
-        if wanted := self._unmet():
-            # A name in a binary proves nothing, and a compiler can split one up. It only says
-            # which to try first, so that unrelated packages are seldom loaded.
-            self._try(self._mentioning(wanted), wanted)
-            if wanted := self._unmet():
-                self._try(self.installed.libraries, wanted)
+        self._try_installed()
         self._add_siblings()
 
     def owner(self, op: str) -> Provider | None:
         """Return the runtime or library whose definition of an op counts."""
-        return next((one for one in (self.runtime, *self.chosen) if op in one.definitions), None)
+        for provider in (self.runtime, *self.chosen):
+            if op in provider.definitions:
+                return provider
+        return None
 
     def lacks_kernel(self, op: str) -> bool:
         """Return whether no chosen library can run an op on this installation's devices."""
@@ -82,9 +84,10 @@ class Providers:
 
     def conflicts(self) -> Iterator[tuple[list[str], Path, Path]]:
         """Yield the used ops that two providers both register, with the two."""
+        claims = [(provider.path, provider.claims(self.used)) for provider in self.chosen]
+        claimed_ops = {op for _, claimed in claims for op, _ in claimed}
         # Reading the runtime's 10,000 kernels is worth it only if a library touches its ops.
-        claims = [(one.path, one.claims(self.used)) for one in self.chosen]
-        if any(op not in self.custom for _, its in claims for op, _ in its):
+        if not claimed_ops.issubset(self.custom):
             claims.insert(0, (self.runtime.path, self.runtime.claims(self.used)))
         for (first, one), (second, other) in combinations(claims, 2):
             if shared := one & other:
@@ -93,7 +96,24 @@ class Providers:
     @cached_property
     def installed(self) -> search.Installed:
         """What the environment's packages hold."""
-        return search.Installed() if self.install.standalone else search.installed(self.install)
+        if self.install.standalone:
+            return search.Installed()
+        return search.installed(self.install)
+
+    def _probe_well_known_packages(self) -> None:
+        known = [op for op in self.used if packages.requirement(op, self.install)]
+        if known:
+            probe.libraries(self.install, self._mentioning(known))
+
+    def _try_installed(self) -> None:
+        wanted = self._unmet()
+        if not wanted:
+            return
+        # A name in a binary proves nothing, and a compiler can split one up. It only says which
+        # libraries to try first, so that unrelated packages are seldom loaded.
+        self._try(self._mentioning(wanted), wanted)
+        if still_wanted := self._unmet():
+            self._try(self.installed.libraries, still_wanted)
 
     def _mentioning(self, ops: Iterable[str]) -> list[Path]:
         names = [op.encode() for op in ops]
@@ -118,7 +138,10 @@ class Providers:
                 self._unused[path] = provider
 
     def _add_siblings(self) -> None:
-        """Importing an op wheel loads all its libraries, and one of them may only add kernels."""
+        """Choose the other libraries of each chosen op wheel.
+
+        Importing the wheel loads them all, and one of them may only add kernels.
+        """
         for path in [provider.path for provider in self.chosen]:
             siblings = [one for one in search.siblings(path, self.install) if one != path]
             self._always.update(siblings)

@@ -12,11 +12,17 @@ import msgspec
 from tfsmith import cache, disk, installs
 from tfsmith.installs import Installation
 from tfsmith.ops.package import manifest
+from tfsmith.ops.support import PORTABLE_MARK
 from tfsmith.problems import Diagnosis, TfsmithError
 
 _LIBRARY = re.compile(r"\.(so(\.\d+)*|dylib|dll|pyd)$", re.IGNORECASE)
 # What a library must import, or look up, to register an op or a kernel: in C++, then in C.
-_MARKS = (b"OpDefBuilder", b"OpKernelRegistrar", b"TF_RegisterOpDef", b"TF_RegisterKernelBuilder")
+REGISTRATION_MARKS = (
+    b"OpDefBuilder",
+    b"OpKernelRegistrar",
+    b"TF_RegisterOpDef",
+    b"TF_RegisterKernelBuilder",
+)
 _HEAD = 32 << 20  # the names of imports come first in a file, and some libraries are gigabytes
 _OWN = ("tensorflow", "tensorflow_core")
 _KIND = "op-search"
@@ -31,13 +37,15 @@ class Installed(msgspec.Struct, frozen=True):
 
 def shared_libraries(folder: Path) -> list[Path]:
     """Return the shared libraries under a folder, outside hidden ones."""
-    files = (Path(parent, name) for parent, _, names in _walk(folder) for name in sorted(names))
-    return [file for file in files if _LIBRARY.search(file.name)]
+    found = []
+    for parent, _, names in _walk(folder):
+        found += _named_as_libraries(parent, names)
+    return found
 
 
 def is_portable(library: Path) -> bool:
     """Return whether a library was built from a portable op."""
-    return mentions(library, [b"tfsmith_ops_v1"], _HEAD)
+    return mentions(library, [PORTABLE_MARK.encode()], _HEAD)
 
 
 def mentions(file: Path, words: Iterable[bytes], within: int | None = None) -> bool:
@@ -67,21 +75,20 @@ def siblings(library: Path, install: Installation) -> list[Path]:
         with suppress(TfsmithError):
             if (folder / manifest.NAME).is_file():
                 listed = manifest.libraries(folder / manifest.NAME, install)
-                return listed if library in listed else []
+                if library not in listed:
+                    return []
+                return listed
     return []
 
 
 def installed(install: Installation) -> Installed:
     """Return the op libraries of the packages in an installation's environment."""
-    search = installs.search_path(install.python) if install.python else (install.site_packages,)
-    files = []
-    for folder in dict.fromkeys(search):
-        if folder.name in ("site-packages", "dist-packages") and folder.is_dir():
-            files += _scan_site_packages(folder)
-        elif folder != Path.cwd() and not (folder / "os.py").exists():
-            # An editable install, or PYTHONPATH: only what can be imported from there.
-            for marker in sorted(folder.glob("*/__init__.py")):
-                files += _scan(marker.parent)
+    search_path: Iterable[Path] = [install.site_packages]
+    if install.python:
+        search_path = installs.search_path(install.python)
+    files: list[Path] = []
+    for folder in dict.fromkeys(search_path):
+        files += _scan_search_folder(folder)
     files += _scan(install.package / "contrib")  # 1.x loads these only when contrib is imported
     found = Installed()
     for file in files:
@@ -90,6 +97,18 @@ def installed(install: Installation) -> Installed:
         except TfsmithError as error:  # it must not stop the models that do not use it
             found.unusable[file] = error.diagnoses
     return found
+
+
+def _scan_search_folder(folder: Path) -> Iterator[Path]:
+    if folder.name in ("site-packages", "dist-packages") and folder.is_dir():
+        yield from _scan_site_packages(folder)
+        return
+    is_standard_library = (folder / "os.py").exists()
+    if folder == Path.cwd() or is_standard_library:
+        return
+    # An editable install, or PYTHONPATH: only what can be imported from there.
+    for marker in sorted(folder.glob("*/__init__.py")):
+        yield from _scan(marker.parent)
 
 
 def _walk(folder: Path) -> Iterator[tuple[str, list[str], list[str]]]:
@@ -104,27 +123,36 @@ def _scan(folder: Path) -> Iterator[Path]:
         if manifest.NAME in names:
             folders.clear()
             yield Path(parent, manifest.NAME)
-        elif os.path.basename(parent) in _OWN and Path(parent, "python/framework").is_dir():
+        elif _is_tensorflow_itself(parent):
             folders.clear()
         else:
             yield from _op_libraries(parent, names)
 
 
-def _op_libraries(folder: str | Path, names: Iterable[str]) -> Iterator[Path]:
-    files = (Path(folder, name) for name in sorted(filter(_LIBRARY.search, names)))
-    return (file for file in files if mentions(file, _MARKS, _HEAD))
+def _is_tensorflow_itself(folder: str) -> bool:
+    return os.path.basename(folder) in _OWN and Path(folder, "python/framework").is_dir()
+
+
+def _named_as_libraries(folder: str | Path, names: Iterable[str]) -> list[Path]:
+    return [Path(folder, name) for name in sorted(filter(_LIBRARY.search, names))]
+
+
+def _op_libraries(folder: str | Path, names: Iterable[str]) -> list[Path]:
+    files = _named_as_libraries(folder, names)
+    return [file for file in files if mentions(file, REGISTRATION_MARKS, _HEAD)]
 
 
 def _scan_site_packages(folder: Path) -> list[Path]:
-    """Walk it once for each state: installing or removing anything changes the folder's date."""
-    entry, state = cache.key(folder), str(folder.stat().st_mtime_ns)
+    """Like `_scan`, but cached until the folder changes, as any install or removal makes it do."""
+    entry = cache.key(folder)
+    state = cache.key(disk.stamp(folder))
     record = cache.root() / _KIND / entry / "files.json"
     with suppress(OSError, msgspec.DecodeError, KeyError):
         known = msgspec.json.decode(record.read_bytes(), type=dict[str, list[str]])[state]
         if all(map(os.path.exists, known)):
             return list(map(Path, known))
     names = sorted(os.listdir(folder))
-    found = list(_op_libraries(folder, names))
+    found = _op_libraries(folder, names)
     for package in filter(str.isidentifier, names):
         found += _scan(folder / package)
     with suppress(OSError), cache.workspace(_KIND, entry):
@@ -134,4 +162,6 @@ def _scan_site_packages(folder: Path) -> list[Path]:
 
 def _libraries(file: Path, install: Installation) -> list[Path]:
     """Return a library itself, or those of a manifest that fit the release best."""
-    return manifest.libraries(file, install) if file.name == manifest.NAME else [file]
+    if file.name == manifest.NAME:
+        return manifest.libraries(file, install)
+    return [file]

@@ -13,9 +13,6 @@ from tfsmith.ops import project as projects
 from tfsmith.ops.arguments import PathLike, Several
 from tfsmith.problems import TfsmithError, diagnose, quoted
 
-# The custom ops that every stock interpreter has.
-_STOCK = ("AudioSpectrogram", "Mfcc", "NumericVerify", "TFLite_Detection_PostProcess")
-
 
 def convert_to_lite(
     saved_model: PathLike, output: PathLike | None = None, *, ops: Several, **settings: Any
@@ -32,31 +29,25 @@ def convert_to_lite(
     tf = loading.import_tensorflow()
     try:
         signatures = tf.saved_model.load(folder, ["serve"]).signatures.values()
-        if refused := _refusals(signatures, names):
-            raise TfsmithError(
-                *(diagnose("op-not-for-lite", lines, op=op) for op, lines in refused.items())
-            )
-        converter = tf.lite.TFLiteConverter.from_saved_model(folder)
-        for name, value in {"allow_custom_ops": True, **settings}.items():
-            if not hasattr(converter, name):
-                raise ValueError(f"tf.lite.TFLiteConverter has no attribute {name}")
-            setattr(converter, name, value)
-        converted: bytes = converter.convert()
+        _require_fit_for_lite(signatures, names)
+        converted = _convert(tf, folder, settings)
     except TfsmithError:
         raise
     except Exception as error:  # TensorFlow raises many unrelated types, none of them documented
         evidence = quoted(str(error))[:8]
         raise TfsmithError.of("lite-conversion-failed", evidence, path=folder) from error
     # Once custom ops are allowed, the converter also passes any op of TensorFlow's that Lite lacks.
-    if "allow_custom_ops" not in settings and (lacking := _unresolved(converted, names)):
-        raise TfsmithError.of("lite-lacks-ops", lacking, path=folder)
+    if "allow_custom_ops" not in settings:
+        lacking = _unresolved(converted, names)
+        if lacking:
+            raise TfsmithError.of("lite-lacks-ops", lacking, path=folder)
     if output:
         disk.write(Path(os.path.expanduser(output)), converted)
     return converted
 
 
 def _load(path: Path) -> list[str]:
-    """Returns the ops of a project, which are loaded unless the process already has them."""
+    """Load a project's ops, unless the process already has them, and return their names."""
     names = [op for project in projects.read_all([path]) for op in lite.build(project).ops]
     loading.import_tensorflow()
     from tensorflow.python.framework import op_def_registry
@@ -66,18 +57,39 @@ def _load(path: Path) -> list[str]:
     return names
 
 
-def _refusals(signatures: Any, names: Collection[str]) -> dict[str, list[str]]:
+def _convert(tf: Any, folder: str, settings: dict[str, Any]) -> bytes:
+    converter = tf.lite.TFLiteConverter.from_saved_model(folder)
+    for name, value in {"allow_custom_ops": True, **settings}.items():
+        if not hasattr(converter, name):
+            raise ValueError(f"tf.lite.TFLiteConverter has no attribute {name}")
+        setattr(converter, name, value)
+    converted: bytes = converter.convert()
+    return converted
+
+
+def _require_fit_for_lite(signatures: Any, ops: Collection[str]) -> None:
+    """Raise TfsmithError if a node of one of these ops has an attribute that Lite cannot take."""
     refused: dict[str, list[str]] = {}
+    for node in _nodes(signatures):
+        if node.op in ops:
+            for line in _unfit_attributes(node):
+                refused.setdefault(node.op, []).append(line)
+    diagnoses = [
+        diagnose("op-not-for-lite", dict.fromkeys(lines), op=op) for op, lines in refused.items()
+    ]
+    if diagnoses:
+        raise TfsmithError(*diagnoses)
+
+
+def _nodes(signatures: Any) -> Iterator[Any]:
     for signature in signatures:
         graph = signature.graph.as_graph_def()
-        nodes = (*graph.node, *(node for each in graph.library.function for node in each.node_def))
-        for node in (node for node in nodes if node.op in names):
-            for line in _lacking(node):
-                refused[node.op] = list(dict.fromkeys([*refused.get(node.op, ()), line]))
-    return refused
+        yield from graph.node
+        for function in graph.library.function:
+            yield from function.node_def
 
 
-def _lacking(node: Any) -> Iterator[str]:
+def _unfit_attributes(node: Any) -> Iterator[str]:
     for name, value in sorted(node.attr.items()):
         for number in filter(None, (value.type, *value.list.type)):
             if number not in lite.DTYPES and not name.startswith("_"):
@@ -88,6 +100,8 @@ def _lacking(node: Any) -> Iterator[str]:
 
 def _unresolved(converted: bytes, names: Collection[str]) -> list[str]:
     with tempfile.TemporaryDirectory(prefix="tfsmith-") as folder:
-        (file := Path(folder, "model.tflite")).write_bytes(converted)
+        file = Path(folder, "model.tflite")
+        file.write_bytes(converted)
         custom = {op.name for op in tflite.read(file).ops if op.custom}
-    return sorted(op for op in custom - {*names, *_STOCK} if not op.startswith("Flex"))
+    unknown = custom.difference(names, tflite.STOCK_CUSTOM_OPS)
+    return sorted(op for op in unknown if not op.startswith("Flex"))

@@ -11,20 +11,20 @@ import msgspec
 from tfsmith import cache, disk, installs, process
 from tfsmith.binaries import elf
 from tfsmith.installs import Installation, libraries, records
+from tfsmith.models.formats.tflite import STOCK_CUSTOM_OPS
 from tfsmith.problems import TfsmithError
 from tfsmith.runtime import probe
 from tfsmith.toolchain import tensorflows
 
 _STANDALONE = ("ai-edge-litert", "tflite-runtime")  # in order of preference
-# The custom ops that Lite's own resolver registers, in lite/kernels/register.cc.
-_STOCK_CUSTOM_OPS = ("AudioSpectrogram", "Mfcc", "NumericVerify", "TFLite_Detection_PostProcess")
 _SCRIPT = Path(probe.__file__).with_name("lite_script.py")
 _KIND = "lite-probes"
 
 
 class LiteRuntime(msgspec.Struct, frozen=True, kw_only=True):
-    """`versions` has, at each built-in op's code, the versions of it that the runtime has.
+    """A Lite interpreter, and the ops that it has.
 
+    `versions` has, at each built-in op's code, the versions of that op which the runtime has.
     `kernels` names the only ops of a library that was built for some models. `flex` is the
     TensorFlow whose kernels run the Flex ops, if the runtime can run those.
     """
@@ -32,7 +32,7 @@ class LiteRuntime(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     version: str
     versions: list[list[int]]
-    custom_ops: tuple[str, ...] = _STOCK_CUSTOM_OPS
+    custom_ops: tuple[str, ...] = STOCK_CUSTOM_OPS
     kernels: tuple[str, ...] | None = None
     flex: Installation | None = None
     library: Path | None = None
@@ -74,7 +74,7 @@ def _of_wheel(install: Installation) -> LiteRuntime:
 
 
 def _has_flex(install: Installation) -> bool:
-    """An interpreter looks for this function, which recent wheels no longer have."""
+    """Return whether a wheel has the Flex delegate. Recent ones no longer do."""
     binaries = filter(None, (install.cc, install.pywrap))
     if install.system == "linux":
         return any(elf.read(binary).defines("TF_AcquireFlexDelegate") for binary in binaries)
@@ -92,14 +92,14 @@ def _of_library(library: libraries.Library) -> LiteRuntime:
     else:
         # It was built for another processor. The wheel of its release has the same versions.
         versions = _of_wheel(tensorflows.installation(None, library.release)).versions
+    built_in = library.kernels
+    if built_in is None:
+        built_in = STOCK_CUSTOM_OPS
     return LiteRuntime(
         name="TensorFlow Lite",
         version=library.release,
         versions=versions,
-        custom_ops=(
-            *library.ops,
-            *(_STOCK_CUSTOM_OPS if library.kernels is None else library.kernels),
-        ),
+        custom_ops=(*library.ops, *built_in),
         kernels=library.kernels,
         library=library.file,
     )
@@ -118,8 +118,10 @@ def _ask(
     package: Path | None = None,
     library: Path | None = None,
 ) -> list[list[int]]:
-    """The answer is remembered until the file `stamped` changes."""
-    entry = cache.key(probe.stamp(stamped), probe.stamp(_SCRIPT)[1])
+    """Return the op versions that an interpreter has, cached until the file `stamped` changes."""
+    real_name = os.fsencode(os.path.realpath(stamped))
+    stamp = disk.stamp(real_name, may_be_linked=True)
+    entry = cache.key(real_name, stamp, _SCRIPT.stat().st_size)
     record = cache.root() / _KIND / entry / "versions.json"
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode(record.read_bytes(), type=list[list[int]])

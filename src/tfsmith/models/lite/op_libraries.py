@@ -1,6 +1,6 @@
 """Turns `--ops` into the libraries that give a TensorFlow Lite model its custom ops."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tfsmith.models.libraries import op_libraries, search
@@ -17,13 +17,21 @@ def resolve(paths: Sequence[Path]) -> tuple[dict[str, Path], dict[str, Path]]:
     for file in (*given.wheels, *given.libraries):
         if not search.is_portable(file):
             raise TfsmithError.of("not-a-lite-op-library", path=file)
-    inside = (file for folder in given.folders for file in search.shared_libraries(folder))
-    projects = (one for group in given.sources for one in project.read_all(group))
-    built = (lite.build(one).library for one in projects)
     for_lite: dict[str, Path] = {}
     for_tensorflow: dict[str, Path] = {}
-    for library in (*given.libraries, *built, *filter(search.is_portable, inside)):
-        found = for_lite if search.mentions(library, [lite.MARK.encode()]) else for_tensorflow
+    for library in _portable_libraries(given):
+        found = for_tensorflow
+        if search.mentions(library, [lite.MARK.encode()]):
+            found = for_lite
         for op in definitions.described(library):
             found.setdefault(op.name, library)
     return for_lite, for_tensorflow
+
+
+def _portable_libraries(given: op_libraries.OpPaths) -> Iterator[Path]:
+    yield from given.libraries
+    for group in given.sources:
+        for one in project.read_all(group):
+            yield lite.build(one).library
+    for folder in given.folders:
+        yield from filter(search.is_portable, search.shared_libraries(folder))

@@ -7,7 +7,7 @@ from pathlib import Path
 from tfsmith.models.formats import tflite
 from tfsmith.models.formats.tflite import LiteModel, LiteOp
 from tfsmith.models.lite.interpreters import LiteRuntime
-from tfsmith.models.report import Model, ModelReport, Support, Targets
+from tfsmith.models.report import Model, ModelReport, RunsOn, Support
 from tfsmith.problems import Diagnosis, diagnose
 
 _FLEX = "Flex"
@@ -18,18 +18,13 @@ _NEEDS_SAVED_MODEL = Support(False, "needs the SavedModel that this file was con
 
 def check(file: Path, model: LiteModel, runtime: LiteRuntime, ops: Sequence[Path]) -> ModelReport:
     """Return what a model needs of a runtime. Raises TfsmithError if `ops` cannot be used."""
-    supplied: dict[str, Path] = {}
-    convertible: dict[str, Path] = {}
-    if ops:
-        from tfsmith.models.lite import op_libraries
-
-        supplied, convertible = op_libraries.resolve(ops)
-    custom = {op.name for op in model.ops if op.custom} - set(runtime.custom_ops)
+    supplied, convertible = _op_libraries(ops)
+    custom = _custom_ops_not_built_in(model, runtime)
     flex = {name for name in custom if name.startswith(_FLEX)}
     libraries = {name: supplied[name] for name in sorted(custom) if name in supplied}
     lacking_custom = sorted(custom - flex - set(libraries))
     lacking_flex = sorted(flex - set(libraries) - _flex_ops(runtime, flex))
-    lacking_versions = [op for op in model.ops if not op.custom and not _has(runtime, op)]
+    lacking_versions = _lacking_versions(model, runtime)
 
     diagnoses = [_custom_op(name, file, runtime, convertible.get(name)) for name in lacking_custom]
     if lacking_flex:
@@ -37,7 +32,6 @@ def check(file: Path, model: LiteModel, runtime: LiteRuntime, ops: Sequence[Path
     if lacking_versions:
         diagnoses.append(_versions(lacking_versions, file, model, runtime))
     missing = (*lacking_custom, *lacking_flex, *map(str, lacking_versions))
-    lite = Support(False, f"lacks {', '.join(missing[:_SHOWN])}") if missing else Support(True)
     names = tuple(sorted({op.name for op in model.ops}))
     return ModelReport(
         tensorflow=runtime.version,
@@ -46,20 +40,45 @@ def check(file: Path, model: LiteModel, runtime: LiteRuntime, ops: Sequence[Path
         custom_ops=libraries,
         libraries=tuple(dict.fromkeys(libraries.values())),
         missing_ops=missing,
-        runs_on=Targets(_NEEDS_SAVED_MODEL, _NEEDS_SAVED_MODEL, _NEEDS_SAVED_MODEL, lite),
+        runs_on=_runs_on(missing),
         diagnoses=tuple(diagnoses),
     )
 
 
+def _op_libraries(ops: Sequence[Path]) -> tuple[dict[str, Path], dict[str, Path]]:
+    if not ops:
+        return {}, {}
+    from tfsmith.models.lite import op_libraries
+
+    return op_libraries.resolve(ops)
+
+
+def _custom_ops_not_built_in(model: LiteModel, runtime: LiteRuntime) -> set[str]:
+    return {op.name for op in model.ops if op.custom} - set(runtime.custom_ops)
+
+
+def _runs_on(missing: Sequence[str]) -> RunsOn:
+    lite = Support(True)
+    if missing:
+        lite = Support(False, f"lacks {', '.join(missing[:_SHOWN])}")
+    return RunsOn(_NEEDS_SAVED_MODEL, _NEEDS_SAVED_MODEL, _NEEDS_SAVED_MODEL, lite)
+
+
+def _lacking_versions(model: LiteModel, runtime: LiteRuntime) -> list[LiteOp]:
+    built_in = [op for op in model.ops if not op.custom]
+    return [op for op in built_in if op.version not in _known_versions(runtime, op)]
+
+
 def _known_versions(runtime: LiteRuntime, op: LiteOp) -> list[int]:
-    if runtime.kernels is not None and op.name not in runtime.kernels:
-        return []
     code = tflite.builtin_code(op)
-    return runtime.versions[code] if 0 <= code < len(runtime.versions) else []
+    if _was_left_out(runtime, op) or not 0 <= code < len(runtime.versions):
+        return []
+    return runtime.versions[code]
 
 
-def _has(runtime: LiteRuntime, op: LiteOp) -> bool:
-    return op.version in _known_versions(runtime, op)
+def _was_left_out(runtime: LiteRuntime, op: LiteOp) -> bool:
+    """Return whether the runtime was built for some models only, and none of them had this op."""
+    return runtime.kernels is not None and op.name not in runtime.kernels
 
 
 def _flex_ops(runtime: LiteRuntime, wanted: set[str]) -> set[str]:
@@ -99,16 +118,16 @@ def _versions(
 ) -> Diagnosis:
     evidence = []
     for op in ops[:_SHOWN]:
-        known = _known_versions(runtime, op)
-        has = f"versions {known[0]} to {known[-1]}" if known else "no version of it"
+        has = "no version of it"
+        if known := _known_versions(runtime, op):
+            has = f"versions {known[0]} to {known[-1]}"
         evidence.append(f"missing  {op}; the runtime has {has}")
     if model.oldest_runtime:
         evidence.append(f"the model says that it needs TensorFlow Lite {model.oldest_runtime}")
     fix = None
-    if runtime.kernels is not None and any(op.name not in runtime.kernels for op in ops):
-        fix = (
-            f"the library was built for other models; add this one: {_build_command(file, runtime)}"
-        )
+    if any(_was_left_out(runtime, op) for op in ops):
+        command = _build_command(file, runtime)
+        fix = f"the library was built for other models; add this one: {command}"
     return diagnose(
         "lite-op-version-missing", evidence, fix, runtime=runtime.name, release=runtime.version
     )

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from op_sources import write
 
-from tfsmith import sdk
+from tfsmith import disk, sdk
 from tfsmith.problems import TfsmithError
 
 MAIN = '#include "tensorflow/c/c_api.h"\nint main(void) { return TF_SessionRun(); }\n'
@@ -104,11 +104,18 @@ def test_several_runs_at_once_all_succeed(small_build, tmp_path):
 
 
 def test_a_second_run_touches_nothing_that_is_up_to_date(kit, tmp_path):
-    def state():
-        sdk.write(kit, tmp_path, copy=True)
-        return (tmp_path / "include/tensorflow/c/c_api.h").stat()[:2]
+    sdk.write(kit, tmp_path, copy=True)
+    files = [file for file in tmp_path.glob("*/**/*") if file.is_file()]
+    assert tmp_path / "include/tensorflow/c/c_api.h" in files
+    for file in files:
+        os.utime(file, (0, 0))  # so that a rewrite shows, however coarse the clock is
 
-    assert state() == state()
+    def state():
+        return {file: (file.stat().st_mode, disk.stamp(file)) for file in files}
+
+    before = state()
+    sdk.write(kit, tmp_path, copy=True)
+    assert state() == before
 
 
 @pytest.mark.parametrize("copy", [False, True])
@@ -276,3 +283,17 @@ def test_an_edit_of_the_same_size_is_noticed_in_an_sdk_of_version_1(kit, version
     header = version_1 / "include/old/old.h"
     header.write_bytes(b"!" + header.read_bytes()[1:])
     assert refusal(sdk.write, kit, version_1).evidence == ("include/old/old.h",)
+
+
+def test_a_wheel_with_a_local_version_gives_its_release_and_its_licence(small_build, tmp_path):
+    site = write(
+        tmp_path / "site",
+        {"tensorflow-2.14.1+tfsmith.zen3.mkl.dist-info/LICENSE": "the wheel's licence"},
+    )
+    shutil.copytree(small_build / "include", site / "tensorflow/include")
+    for name in ("libtensorflow_cc.so.2", "libtensorflow_framework.so.2"):
+        shutil.copyfile(small_build / "lib/libtensorflow.so.2.14.1", site / "tensorflow" / name)
+    written = sdk.write(sdk.from_wheel(site), tmp_path / "sdk")
+    assert written.release == "2.14.1"
+    assert written.origin == "tensorflow 2.14.1+tfsmith.zen3.mkl"
+    assert (tmp_path / "sdk/licenses/LICENSE").read_text() == "the wheel's licence"

@@ -7,14 +7,13 @@ import msgspec
 from tfsmith import formats
 from tfsmith.binaries import elf
 from tfsmith.installs import package
+from tfsmith.installs.libraries import MANIFEST, MANIFEST_VERSION
 from tfsmith.problems import TfsmithError
 from tfsmith.releases import System, version_key
 from tfsmith.releases.compilers import cxx_standard
 from tfsmith.sdk import contents, dlls
-from tfsmith.sdk.kit import FRAMEWORK, LINK_NAMES, Kit, Library, Target
+from tfsmith.sdk.kit import FRAMEWORK, LINK_NAMES, Api, Kit, Library, Target
 
-MANIFEST = "tfsmith-manifest.json"
-MANIFEST_VERSION = 1
 TARGETS = ("clib", "cclib", "lite")
 
 
@@ -28,34 +27,47 @@ def from_build(folder: Path) -> Kit:
     """Return the kit in a build's output folder. Raises TfsmithError for any other folder."""
     folder = folder.absolute()
     manifest = _manifest(folder)
-    origin = f"a {manifest.target} build of {manifest.release}"
-    includes, licences = contents.includes(folder / "include"), contents.licences(folder)
     lib = folder / "lib"
-    if manifest.system == "windows":
-        standard = cxx_standard(manifest.release) if manifest.target == "cclib" else None
-        return dlls.kit_of(folder, [lib], manifest.release, origin, includes, licences, standard)
-    found = {api: contents.find(lib, name) for api, name in LINK_NAMES.items()}
-    framework, cc = contents.find(lib, FRAMEWORK), found.pop("cc")
-    found["c"] = found["c"] or cc
-    targets = [
-        Target(api, one) for api, one in found.items() if one and contents.provides(one, api)
-    ]
-    if cc:
-        defines = [f"EIGEN_MAX_ALIGN_BYTES={package.EIGEN_ALIGNMENT}"]
-        if manifest.system == "linux":
-            defines.append(f"_GLIBCXX_USE_CXX11_ABI={_has_new_strings(framework or cc):d}")
-        targets.append(Target("cc", cc, tuple(defines), cxx_standard(manifest.release)))
     kit = Kit(
         release=manifest.release,
         system=manifest.system,
-        origin=origin,
+        origin=f"a {manifest.target} build of {manifest.release}",
         home=folder,
-        includes=includes,
-        targets=tuple(targets),
-        framework=framework,
-        licences=licences,
+        includes=contents.includes(folder / "include"),
+        licences=contents.licences(folder),
     )
+    if manifest.system == "windows":
+        standard = None
+        if manifest.target == "cclib":
+            standard = cxx_standard(manifest.release)
+        return dlls.with_dlls(kit, [lib], standard)
+    framework = contents.find(lib, FRAMEWORK)
+    cc = contents.find(lib, LINK_NAMES["cc"])
+    targets = _c_targets(lib, cc)
+    if cc:
+        targets.append(_cxx_target(cc, framework, manifest))
+    kit = msgspec.structs.replace(kit, targets=tuple(targets), framework=framework)
     return contents.with_dependencies(kit, folder)
+
+
+def _c_targets(lib: Path, cc: Library | None) -> list[Target]:
+    """Return the C APIs of TensorFlow and of Lite, of which a folder can have either."""
+    candidates: dict[Api, Library | None] = {
+        "c": contents.find(lib, LINK_NAMES["c"]) or cc,
+        "lite": contents.find(lib, LINK_NAMES["lite"]),
+    }
+    targets = []
+    for api, library in candidates.items():
+        if library and contents.provides(library, api):
+            targets.append(Target(api, library))
+    return targets
+
+
+def _cxx_target(cc: Library, framework: Library | None, manifest: _Manifest) -> Target:
+    defines = [f"EIGEN_MAX_ALIGN_BYTES={package.EIGEN_ALIGNMENT}"]
+    if manifest.system == "linux":
+        defines.append(f"_GLIBCXX_USE_CXX11_ABI={_has_new_strings(framework or cc):d}")
+    return Target("cc", cc, tuple(defines), cxx_standard(manifest.release))
 
 
 def _manifest(folder: Path) -> _Manifest:

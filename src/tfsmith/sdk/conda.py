@@ -12,6 +12,8 @@ from tfsmith.sdk import contents
 from tfsmith.sdk.kit import FRAMEWORK, Kit, Target
 from tfsmith.toolchain import conda
 
+_OWN_HEADERS = ("tensorflow", "tsl", "xla")
+
 
 class _Record(msgspec.Struct):
     name: str
@@ -22,35 +24,40 @@ class _Record(msgspec.Struct):
 
 def instead_of(version: str, system: System) -> Kit:
     """Return the kit of the same minor release. Raises TfsmithError if conda-forge has none."""
-    major, minor = version_key(version)[:2]
-    none = TfsmithError.of("sdk-no-c-library", release=version)
-    if major < 2 or system != platforms.current().system:
-        raise none
-    try:
-        prefix = conda.environment([f"libtensorflow {major}.{minor}.* cpu*"])
-    except TfsmithError as error:
-        raise (none if "SolverError" in error.log else error) from None
+    prefix = _environment(version, system)
     files = sorted(prefix.glob("conda-meta/*.json"))
     records = [msgspec.json.decode(file.read_bytes(), type=_Record) for file in files]
     release = next(record.version for record in records if record.name == "libtensorflow")
-    library = contents.find(prefix / "lib", "tensorflow")
+    includes = contents.includes(prefix / "include")
+    targets = []
+    if library := contents.find(prefix / "lib", "tensorflow"):
+        targets.append(Target("c", library))
     kit = Kit(
         release=release,
         system=system,
         origin=f"conda-forge's libtensorflow {release}",
         home=prefix,
-        includes=tuple(
-            one
-            for one in contents.includes(prefix / "include")
-            if one.name in ("tensorflow", "tsl", "xla")
-        ),
-        targets=(Target("c", library),) if library else (),
+        includes=tuple(entry for entry in includes if entry.name in _OWN_HEADERS),
+        targets=tuple(targets),
         framework=contents.find(prefix / "lib", FRAMEWORK),
         warnings=(diagnose("sdk-from-conda", release=version, found=release),),
     )
     kit = contents.with_dependencies(kit, prefix)
     licences = (*contents.licences(prefix), *_licences_of_dependencies(kit, records))
     return msgspec.structs.replace(kit, licences=licences)
+
+
+def _environment(version: str, system: System) -> Path:
+    major, minor = version_key(version)[:2]
+    unavailable = TfsmithError.of("sdk-no-c-library", release=version)
+    if major < 2 or system != platforms.current().system:
+        raise unavailable
+    try:
+        return conda.environment([f"libtensorflow {major}.{minor}.* cpu*"])
+    except TfsmithError as error:
+        if "SolverError" in error.log:
+            raise unavailable from None
+        raise
 
 
 def _licences_of_dependencies(kit: Kit, records: list[_Record]) -> Iterator[tuple[str, Path]]:

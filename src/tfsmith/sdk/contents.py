@@ -23,14 +23,18 @@ HEADERS: dict[Api, tuple[str, ...]] = {
 def header(api: Api, includes: Iterable[Path]) -> str | None:
     """Return an API's main header as `#include` names it, if these entries of include/ have it."""
     roots = [entry.parent for entry in includes if entry.name == "tensorflow"]
-    return next((n for n in HEADERS[api] for root in roots if (root / n).is_file()), None)
+    for name in HEADERS[api]:
+        if any((root / name).is_file() for root in roots):
+            return name
+    return None
 
 
 def includes(folder: Path) -> tuple[Path, ...]:
     """Return the entries of an include folder."""
     entries = sorted(folder.glob("[!.]*"))
     # Upstream's install_headers rule puts protobuf's headers where no #include finds them.
-    entries += [] if (folder / "google").exists() else [folder / "src/google"]
+    if not (folder / "google").exists():
+        entries.append(folder / "src/google")
     return tuple(entry for entry in entries if entry.exists())
 
 
@@ -52,8 +56,11 @@ def find(folder: Path, link: str) -> Library | None:
         f"lib{link}.so*",
         f"lib{link}.*dylib",
     )
-    files = (file for pattern in patterns for file in sorted(folder.glob(pattern)))
-    return next((library(file, link) for file in files if file.is_file()), None)
+    for pattern in patterns:
+        for file in sorted(folder.glob(pattern)):
+            if file.is_file():
+                return library(file, link)
+    return None
 
 
 def library(file: Path, link: str) -> Library:
@@ -92,25 +99,34 @@ def with_dependencies(kit: Kit, root: Path) -> Kit:
 def _closure(
     own: tuple[Library, ...], roots: tuple[Path, ...]
 ) -> tuple[tuple[Library, ...], tuple[Diagnosis, ...]]:
+    """Return what libraries need from under `roots`, and a warning for each need not found."""
     binaries = [elf.read(one.file) for one in own]
     process = loader.Process(None, binaries[0].machine)
-    # The framework library first, so that the others find it by its name.
-    missing = [need for binary in reversed(binaries) for need in process.open(binary)[1]]
-    names = {one.name for one in own}
-    dependencies = tuple(
-        Library(name, binary.path)
-        for name, binary in sorted(process.loaded.items())
-        if name not in names
-        and "/" not in name
-        and any(binary.path.resolve().is_relative_to(root) for root in roots)
-    )
-    native = sys.platform == "linux" and process.machine == platforms.current().machine
-    warnings = (
-        diagnose("shared-library-missing", library=asker.path.name, missing=name)
-        for asker, name in missing
-        if native
-    )
-    return dependencies, tuple(dict.fromkeys(warnings))
+    warnings = []
+    runs_here = sys.platform == "linux" and process.machine == platforms.current().machine
+    # The framework library goes first, so that the others find it by its name.
+    for binary in reversed(binaries):
+        _, missing = process.open(binary)
+        if runs_here:
+            warnings += [_missing(asker, name) for asker, name in missing]
+    return _loaded_from(roots, process, own), tuple(dict.fromkeys(warnings))
+
+
+def _missing(asker: elf.Elf, name: str) -> Diagnosis:
+    return diagnose("shared-library-missing", library=asker.path.name, missing=name)
+
+
+def _loaded_from(
+    roots: tuple[Path, ...], process: loader.Process, own: tuple[Library, ...]
+) -> tuple[Library, ...]:
+    own_names = {one.name for one in own}
+    found = []
+    for name, binary in sorted(process.loaded.items()):
+        if name in own_names or "/" in name:
+            continue
+        if any(binary.path.resolve().is_relative_to(root) for root in roots):
+            found.append(Library(name, binary.path))
+    return tuple(found)
 
 
 def _is_elf(file: Path) -> bool:

@@ -12,6 +12,7 @@ import msgspec
 
 from tfsmith.binaries import pe
 from tfsmith.binaries.pe import Export, Pe
+from tfsmith.installs import Installation
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose
 from tfsmith.releases import version_key
 from tfsmith.sdk import contents, import_library
@@ -31,95 +32,124 @@ def from_dll(path: Path, python: str | None = None, tf: str | None = None) -> Ki
     path = path.absolute()
     dll = pe.read(path)
     exports = list(dll.exports(*_PREFIXES))
-    if not (apis := _apis(exports)):
+    api = _api(exports)
+    if not api:
         reason = f"it exports neither {' nor '.join(MARKER_FUNCTIONS.values())}"
         raise TfsmithError.of("sdk-incomplete", origin=path, reason=reason)
-    versions = (
-        dll.returned_text(one) for one in exports if one.name in ("TF_Version", "TfLiteVersion")
+    stated = _stated_release(dll, exports)
+    homes = [path.parent, path.parent.parent]
+    includes = _includes_in(homes, api)
+    release = stated or "unknown"
+    if python or tf or not includes:
+        wheel = _wheel_for_headers(path, stated, python, tf)
+        includes = contents.includes(wheel.includes[0])
+        if not contents.header(api, includes):
+            raise TfsmithError.of("sdk-no-headers", library=path.name)
+        release = stated or wheel.version
+        homes += [wheel.package, wheel.includes[0]]
+    kit = Kit(
+        release=release,
+        system="windows",
+        origin=path.name,
+        home=path,
+        includes=includes,
+        licences=contents.licences(*homes),
     )
-    stated = next((text for text in versions if text and re.match(r"\d+\.\d", text)), None)
-    homes = (path.parent, path.parent.parent)
-    beside = (contents.includes(home / "include") for home in homes)
-    includes = next((found for found in beside if contents.header(apis[0], found)), ())
-    licences, release = contents.licences(*homes), stated or tf or "unknown"
-    if not includes or python or tf:
-        if not (python or tf or stated):
-            raise TfsmithError.of("sdk-no-headers", library=path.name)
-        wheel = tensorflows.installation(python, tf or (None if python else stated))
-        if stated and version_key(stated)[:2] != wheel.release:
-            facts = {"library": path.name, "stated": stated, "release": wheel.version}
-            raise TfsmithError.of("sdk-headers-mismatch", (), None, **facts)
-        includes, release = contents.includes(wheel.includes[0]), stated or wheel.version
-        if not contents.header(apis[0], includes):
-            raise TfsmithError.of("sdk-no-headers", library=path.name)
-        licences = contents.licences(*homes, wheel.package, wheel.includes[0])
-    return _kit(path, [dll], [path.parent], release, path.name, includes, licences, None)
+    return _completed(kit, [dll], [path.parent], None)
 
 
-def kit_of(
-    home: Path,
-    folders: Sequence[Path],
-    release: str,
-    origin: str,
-    includes: tuple[Path, ...],
-    licences: tuple[tuple[str, Path], ...],
-    cxx_standard: int | None = None,
-) -> Kit:
-    """Return the kit of the DLLs in `folders`. With `cxx_standard`, it offers the C++ API too."""
+def with_dlls(kit: Kit, folders: Sequence[Path], cxx_standard: int | None = None) -> Kit:
+    """Return a kit with the DLLs in `folders`. With `cxx_standard`, it offers the C++ API too."""
     dlls = [pe.read(file) for file in _files(folders).values()]
-    return _kit(home, dlls, folders, release, origin, includes, licences, cxx_standard)
+    return _completed(kit, dlls, folders, cxx_standard)
 
 
-def _kit(
-    home: Path,
-    dlls: list[Pe],
-    folders: Sequence[Path],
-    release: str,
-    origin: str,
-    includes: tuple[Path, ...],
-    licences: tuple[tuple[str, Path], ...],
-    cxx_standard: int | None,
-) -> Kit:
+def _stated_release(dll: Pe, exports: list[Export]) -> str | None:
+    for export in exports:
+        if export.name in ("TF_Version", "TfLiteVersion"):
+            text = dll.returned_text(export)
+            if text and re.match(r"\d+\.\d", text):
+                return text
+    return None
+
+
+def _includes_in(homes: Sequence[Path], api: Api) -> tuple[Path, ...]:
+    for home in homes:
+        includes = contents.includes(home / "include")
+        if contents.header(api, includes):
+            return includes
+    return ()
+
+
+def _wheel_for_headers(
+    dll: Path, stated: str | None, python: str | None, tf: str | None
+) -> Installation:
+    if not (python or tf):
+        if not stated:
+            raise TfsmithError.of("sdk-no-headers", library=dll.name)
+        tf = stated
+    wheel = tensorflows.installation(python, tf)
+    if stated and version_key(stated)[:2] != wheel.release:
+        raise TfsmithError.of(
+            "sdk-headers-mismatch", library=dll.name, stated=stated, release=wheel.version
+        )
+    return wheel
+
+
+def _completed(kit: Kit, dlls: list[Pe], folders: Sequence[Path], cxx_standard: int | None) -> Kit:
+    """Return a kit with the APIs that some DLLs offer, and with what those need from `folders`."""
+    targets, chosen = _targets(dlls, cxx_standard)
+    needed = _dependencies(chosen, folders)
+    warnings = _python_warnings([*chosen, *needed], kit.release)
+    kit = msgspec.structs.replace(kit, targets=targets, warnings=warnings)
+    kit = contents.with_dependencies(kit, kit.home)
+    dependencies = tuple(Library(dll.path.name, dll.path) for dll in needed)
+    return msgspec.structs.replace(kit, dependencies=dependencies)
+
+
+def _targets(dlls: list[Pe], cxx_standard: int | None) -> tuple[tuple[Target, ...], list[Pe]]:
+    """Return a target for each API, and the DLLs that were chosen for them."""
     targets: dict[Api, Target] = {}
-    chosen: list[Pe] = []
+    chosen = []
     # Prefer a DLL that stands alone to one that needs Python.
-    for dll in sorted(dlls, key=lambda one: any(map(_PYTHON.fullmatch, one.needed))):
+    for dll in sorted(dlls, key=lambda one: bool(_pythons(one))):
         exports = list(dll.exports(*_PREFIXES))
-        for api in [api for api in _apis(exports)[:1] if api not in targets]:
+        api = _api(exports)
+        if api and api not in targets:
             targets[api] = Target(api, _library(dll, api, exports))
             chosen.append(dll)
         if cxx_standard and dll.path.stem.lower().startswith(LINK_NAMES["cc"]):
             library = _library(dll, "cc", list(dll.exports()))
             targets["cc"] = Target("cc", library, ("NOMINMAX",), cxx_standard)
             chosen.append(dll)
-    own, nearby = {dll.path for dll in chosen}, _files(folders)
-    for dll in chosen:  # The list grows until it holds all their dependencies in these folders.
+    return tuple(targets.values()), chosen
+
+
+def _dependencies(dlls: list[Pe], folders: Sequence[Path]) -> list[Pe]:
+    """Return the other DLLs in `folders` that these need, at any depth."""
+    nearby = _files(folders)
+    every = list(dlls)
+    for dll in every:  # The list grows while it is read.
         needed = {nearby[name.lower()] for name in dll.needed if name.lower() in nearby}
-        chosen += map(pe.read, sorted(needed - {one.path for one in chosen}))
-    kit = Kit(
-        release=release,
-        system="windows",
-        origin=origin,
-        home=home,
-        includes=includes,
-        targets=tuple(targets.values()),
-        licences=licences,
-        warnings=_needs_python(chosen, release),
-    )
-    dependencies = tuple(Library(d.path.name, d.path) for d in chosen if d.path not in own)
-    return msgspec.structs.replace(contents.with_dependencies(kit, home), dependencies=dependencies)
+        every += map(pe.read, sorted(needed - {one.path for one in every}))
+    return every[len(dlls) :]
 
 
 def _files(folders: Sequence[Path]) -> dict[str, Path]:
-    files = (file for folder in folders for file in sorted(folder.glob("*")))
-    return {
-        f.name.lower(): f for f in files if f.suffix.lower() in (".dll", ".pyd") and f.is_file()
-    }
+    found = {}
+    for folder in folders:
+        for file in sorted(folder.glob("*")):
+            if file.suffix.lower() in (".dll", ".pyd") and file.is_file():
+                found[file.name.lower()] = file
+    return found
 
 
-def _apis(exports: list[Export]) -> list[Api]:
+def _api(exports: list[Export]) -> Api | None:
     own = {export.name for export in exports if not export.forwarded}
-    return [api for api, proof in MARKER_FUNCTIONS.items() if proof in own]
+    for api, marker in MARKER_FUNCTIONS.items():
+        if marker in own:
+            return api
+    return None
 
 
 def _library(dll: Pe, api: Api, exports: list[Export]) -> Library:
@@ -129,9 +159,13 @@ def _library(dll: Pe, api: Api, exports: list[Export]) -> Library:
     return Library(dll.path.name, dll.path, LINK_NAMES[api], import_library=archive)
 
 
-def _needs_python(dlls: list[Pe], release: str) -> tuple[Diagnosis, ...]:
+def _pythons(dll: Pe) -> list[str]:
+    return sorted(filter(_PYTHON.fullmatch, dll.needed))
+
+
+def _python_warnings(dlls: list[Pe], release: str) -> tuple[Diagnosis, ...]:
     for dll in dlls:
-        if names := sorted(filter(_PYTHON.fullmatch, dll.needed)):
+        if names := _pythons(dll):
             facts = {"library": dll.path.name, "python": " and ".join(names), "release": release}
             return (diagnose("sdk-needs-python", (), None, **facts),)
     return ()

@@ -14,10 +14,18 @@ from tfsmith.problems import TfsmithError
 
 # Each machine's relocation for an address relative to the image's base.
 _RELATIVE = {0x8664: 3, 0xAA64: 2}
-_EXTERNAL, _STATIC, _SECTION = 2, 3, 104
 _WRITABLE_DATA = 0xC0000040
-_CODE, _DATA, _BY_NAME = 0, 1, 1 << 2
 _DESCRIPTOR_SIZE = 20
+
+# The classes of a symbol
+_EXTERNAL = 2
+_STATIC = 3
+_SECTION = 104
+
+# The kinds of an import
+_CODE = 0
+_DATA = 1
+_BY_NAME = 1 << 2
 
 _Member = tuple[bytes, list[str]]
 """An archive member's bytes, and the symbols that it defines."""
@@ -32,19 +40,27 @@ def build(dll: str, machine: int, exports: Iterable[Export]) -> bytes:
     """
     if machine not in _RELATIVE:
         raise TfsmithError.of("sdk-incomplete", origin=dll, reason="it is not a 64-bit DLL")
-    return _archive([*_tables(dll, machine), *(_short(dll, machine, one) for one in exports)], dll)
+    members = _tables(dll, machine)
+    members += [_short(dll, machine, export) for export in exports]
+    return _archive(members, dll)
 
 
 def _short(dll: str, machine: int, export: Export) -> _Member:
     names = f"{export.name}\0{dll}\0".encode()
-    kind = (_DATA if export.data else _CODE) | _BY_NAME
-    header = struct.pack("<HHHHIIHH", 0, 0xFFFF, 0, machine, 0, len(names), 0, kind)
-    return header + names, [f"__imp_{export.name}", *([] if export.data else [export.name])]
+    symbols = [f"__imp_{export.name}"]
+    if export.data:
+        kind = _DATA
+    else:
+        kind = _CODE
+        symbols.append(export.name)
+    header = struct.pack("<HHHHIIHH", 0, 0xFFFF, 0, machine, 0, len(names), 0, kind | _BY_NAME)
+    return header + names, symbols
 
 
 def _tables(dll: str, machine: int) -> list[_Member]:
     stem = PurePath(dll).stem
-    first, last = f"__IMPORT_DESCRIPTOR_{stem}", "__NULL_IMPORT_DESCRIPTOR"
+    first = f"__IMPORT_DESCRIPTOR_{stem}"
+    last = "__NULL_IMPORT_DESCRIPTOR"
     end = f"\x7f{stem}_NULL_THUNK_DATA"
     descriptor = _object(
         machine,
@@ -73,25 +89,35 @@ def _tables(dll: str, machine: int) -> list[_Member]:
 
 def _object(machine: int, sections: list[_Section], symbols: list[tuple[str, int, int]]) -> bytes:
     """Return a COFF object. A symbol is its name, its section's number and its class."""
-    start, headers, body = 20 + 40 * len(sections), b"", b""
+    start = 20 + 40 * len(sections)
+    headers = b""
+    body = b""
     for name, alignment, data, relocations in sections:
         at = start + len(body)
-        fixes = at + len(data) if relocations else 0
+        relocations_at = at + len(data) if relocations else 0
         flags = _WRITABLE_DATA | alignment.bit_length() << 20
         headers += struct.pack(
-            "<8s8xIII4xH2xI", name.encode(), len(data), at, fixes, len(relocations), flags
+            "<8s8xIII4xH2xI", name.encode(), len(data), at, relocations_at, len(relocations), flags
         )
-        body += data + b"".join(
-            struct.pack("<IIH", *one, _RELATIVE[machine]) for one in relocations
-        )
-    table, strings = b"", b""
+        body += data
+        for offset, symbol in relocations:
+            body += struct.pack("<IIH", offset, symbol, _RELATIVE[machine])
+    header = struct.pack("<HH4xII4x", machine, len(sections), start + len(body), len(symbols))
+    return header + headers + body + _symbol_table(symbols)
+
+
+def _symbol_table(symbols: list[tuple[str, int, int]]) -> bytes:
+    """Return the symbols, then the string table that holds their names of over 8 bytes."""
+    table = b""
+    strings = b""
     for name, section, kind in symbols:
         field = name.encode()
         if len(field) > 8:
-            field, strings = struct.pack("<4xI", 4 + len(strings)), strings + field + b"\0"
+            offset = 4 + len(strings)
+            strings += field + b"\0"
+            field = struct.pack("<4xI", offset)
         table += struct.pack("<8s4xH2xBx", field, section, kind)
-    header = struct.pack("<HH4xII4x", machine, len(sections), start + len(body), len(symbols))
-    return header + headers + body + table + struct.pack("<I", 4 + len(strings)) + strings
+    return table + struct.pack("<I", 4 + len(strings)) + strings
 
 
 def _archive(members: list[_Member], dll: str) -> bytes:
@@ -102,7 +128,9 @@ def _archive(members: list[_Member], dll: str) -> bytes:
     count = sum(len(defined) for _, defined in members)
     start = 8 + len(_entry("/", bytes(4 + 4 * count) + names)) + len(long_name)
     places = accumulate(map(len, entries), initial=start)
-    offsets = [at for at, (_, defined) in zip(places, members, strict=False) for _ in defined]
+    offsets = []  # of the member that defines each symbol
+    for place, (_, defined) in zip(places, members, strict=False):
+        offsets += [place] * len(defined)
     index = _entry("/", struct.pack(f">{1 + count}I", count, *offsets) + names)
     return b"".join([b"!<arch>\n", index, long_name, *entries])
 

@@ -41,8 +41,12 @@ def check(library: Path, *, thorough: bool = False) -> None:
     Hashing TensorFlow takes a second or two. So unless `thorough`, only the size is compared for
     a file that has not been written since its record was.
     """
-    file, root = library.resolve(), cache.root()
-    if not file.is_relative_to(root) or not (recorded := next(_records(file, root), None)):
+    file = library.resolve()
+    root = cache.root()
+    if not file.is_relative_to(root):
+        return
+    recorded = next(_records(file, root), None)
+    if not recorded:
         return
     status = file.stat()
     written_since = status.st_mtime_ns > recorded.record.stat().st_mtime_ns
@@ -57,17 +61,28 @@ def check(library: Path, *, thorough: bool = False) -> None:
 
 
 def _records(file: Path, root: Path) -> Iterator[_Recorded]:
-    for folder in file.parents[: len(file.relative_to(root).parts) - 2]:
+    """Yield what is recorded of a file in each folder above it, up to its entry of the cache."""
+    depth_in_entry = len(file.relative_to(root).parts) - 2
+    for folder in file.parents[:depth_in_entry]:
         name = file.relative_to(folder).as_posix()
-        line = re.compile(rf"^{re.escape(name)},sha256=([\w-]{{43}}),(\d+)".encode(), re.MULTILINE)
-        for record in folder.glob("t[ef]*.dist-info/RECORD"):  # tensorflow and tf_nightly
-            if match := line.search(record.read_bytes()):
-                digest = base64.urlsafe_b64decode(match[1] + b"=").hex()
-                yield _Recorded(record, int(match[2]), digest)
-        for record in folder.glob("conda-meta/*.json"):
-            if f'"{name}"'.encode() not in (content := record.read_bytes()):
-                continue
-            for one in msgspec.json.decode(content, type=_CondaRecord).paths_data.paths:
-                installed = one.sha256_in_prefix or one.sha256
-                if one.path == name and one.size_in_bytes and installed:
-                    yield _Recorded(record, one.size_in_bytes, installed)
+        yield from _wheel_records(folder, name)
+        yield from _conda_records(folder, name)
+
+
+def _wheel_records(folder: Path, name: str) -> Iterator[_Recorded]:
+    line = re.compile(rf"^{re.escape(name)},sha256=([\w-]{{43}}),(\d+)".encode(), re.MULTILINE)
+    for record in folder.glob("t[ef]*.dist-info/RECORD"):  # tensorflow and tf_nightly
+        if match := line.search(record.read_bytes()):
+            digest = base64.urlsafe_b64decode(match[1] + b"=").hex()
+            yield _Recorded(record, int(match[2]), digest)
+
+
+def _conda_records(folder: Path, name: str) -> Iterator[_Recorded]:
+    for record in folder.glob("conda-meta/*.json"):
+        content = record.read_bytes()
+        if f'"{name}"'.encode() not in content:
+            continue
+        for one in msgspec.json.decode(content, type=_CondaRecord).paths_data.paths:
+            installed = one.sha256_in_prefix or one.sha256
+            if one.path == name and one.size_in_bytes and installed:
+                yield _Recorded(record, one.size_in_bytes, installed)

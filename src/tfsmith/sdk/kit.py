@@ -57,7 +57,7 @@ class Kit(msgspec.Struct, frozen=True, kw_only=True):
     origin: str
     home: Path
     includes: tuple[Path, ...]
-    targets: tuple[Target, ...]
+    targets: tuple[Target, ...] = ()
     framework: Library | None = None
     dependencies: tuple[Library, ...] = ()
     licences: tuple[tuple[str, Path], ...] = ()

@@ -18,7 +18,8 @@ EXAMPLES: dict[Api, str] = {"c": "predict.c", "cc": "predict.cc", "lite": "predi
 
 def pieces(kit: Kit, *, linked: bool) -> dict[str, Piece]:
     """Return what goes at each path of the SDK."""
-    ops, entries = op_headers.of(kit), {entry.name: entry for entry in kit.includes}
+    ops = op_headers.of(kit)
+    entries = {entry.name: entry for entry in kit.includes}
     includes = {**entries, **merge(entries, ops.files)}
     found: dict[str, Piece] = {f"include/{name}": piece for name, piece in includes.items()}
     found.update(_libraries(kit))
@@ -40,16 +41,25 @@ def build_files(release: str, api: Api, library: str) -> dict[str, str]:
 
 
 def _libraries(kit: Kit) -> Iterator[tuple[str, Piece]]:
+    suffix = "dylib" if kit.system == "macos" else "so"
     for library in kit.libraries:
         yield f"lib/{library.name}", library.file
-        plain = f"lib{library.link}.{'dylib' if kit.system == 'macos' else 'so'}"
+        unversioned = f"lib{library.link}.{suffix}"
         if library.import_library:
             yield f"lib/{library.link}.lib", library.import_library
-        elif library.link and plain != library.name:
-            yield f"lib/{plain}", Alias(library.name)
+        elif library.link and unversioned != library.name:
+            yield f"lib/{unversioned}", Alias(library.name)
+    if kit.system == "linux":
+        yield from _linker_script(kit)
+
+
+def _linker_script(kit: Kit) -> Iterator[tuple[str, Piece]]:
+    """Yield a libtensorflow.so, if the C API is in a library of another name.
+
+    Then `-ltensorflow`, which upstream's guide and most bindings use, works too.
+    """
     for target in kit.targets:
-        if kit.system == "linux" and target.api == "c" and target.library.link != LINK_NAMES["c"]:
-            # So that `-ltensorflow`, which upstream's guide and most bindings use, works too.
+        if target.api == "c" and target.library.link != LINK_NAMES["c"]:
             names = " ".join(one.name for one in (target.library, kit.framework) if one)
             yield "lib/libtensorflow.so", f"/* GNU ld script */\nINPUT({names})\n".encode()
 
@@ -57,27 +67,24 @@ def _libraries(kit: Kit) -> Iterator[tuple[str, Piece]]:
 def _generated(
     kit: Kit, headers: dict[Api, str | None], ops: OpSupport
 ) -> Iterator[tuple[str, str]]:
-    version = ".".join(map(str, (*version_key(kit.release), 0, 0)[:3]))
+    three_numbers = (*version_key(kit.release), 0, 0)[:3]
     cxx = next((target for target in kit.targets if target.api == "cc"), None)
+    shared = {
+        "kit": kit,
+        "version": ".".join(map(str, three_numbers)),
+        "release": re.sub(r"[^\w.+-]", "_", kit.release),
+        "examples": EXAMPLES,
+        "ops": ops,
+        "cxx": cxx,
+    }
 
     def render(template: str, **values: object) -> str:
-        release = re.sub(r"[^\w.+-]", "_", kit.release)
-        values |= {"kit": kit, "version": version, "release": release, "examples": EXAMPLES}
-        values |= {"ops": ops, "cxx": cxx}
-        return templates.render(TEMPLATES / f"{template}.jinja", **values)
+        return templates.render(TEMPLATES / f"{template}.jinja", **shared, **values)
 
     for name in ("tensorflow-config.cmake", "tensorflow-config-version.cmake"):
         yield f"lib/cmake/tensorflow/{name}", render(name)
     if ops.portable:
-        function = render(
-            "tensorflow-ops.cmake",
-            suffix=support.SUFFIXES[kit.system],
-            stamp=support.STAMP,
-            private_statics=version_key(kit.release) >= (2, 13),
-            cuda=major(kit.cuda) if kit.cuda else None,
-            standard=cxx.standard if cxx else 17,
-            nvcc_flags=flags.NVCC_LANGUAGE,
-        )
+        function = render("tensorflow-ops.cmake", **_op_settings(kit, cxx))
         yield "lib/cmake/tensorflow/tensorflow-ops.cmake", function
     if ops.classic:
         yield f"lib/pkgconfig/{FRAMEWORK}.pc", render("framework.pc")
@@ -85,7 +92,15 @@ def _generated(
     for target in kit.targets:
         yield f"lib/pkgconfig/{target.module}.pc", render("module.pc", target=target)
         example = EXAMPLES[target.api]
-        yield (
-            f"example/{example}",
-            render(example, header=headers[target.api]),
-        )
+        yield f"example/{example}", render(example, header=headers[target.api])
+
+
+def _op_settings(kit: Kit, cxx: Target | None) -> dict[str, object]:
+    return {
+        "suffix": support.SUFFIXES[kit.system],
+        "stamp": support.STAMP,
+        "private_statics": version_key(kit.release) >= (2, 13),
+        "cuda": major(kit.cuda) if kit.cuda else None,
+        "standard": cxx.standard if cxx else 17,
+        "nvcc_flags": flags.NVCC_LANGUAGE,
+    }

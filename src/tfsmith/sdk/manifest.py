@@ -38,20 +38,26 @@ def fingerprint(path: Path) -> str:
 
 def unchanged(output: Path) -> dict[str, str]:
     """Return the paths that an earlier run wrote and nobody changed, with their fingerprints."""
-    if not (manifest := _read(output / NAME)):
+    manifest = _read(output / NAME)
+    if not manifest:
         return {}
-    root, written = output.resolve(), (output / NAME).stat().st_mtime_ns
+    root = output.resolve()
+    written = (output / NAME).stat().st_mtime_ns
+    found = {NAME: ""}
+    for name, recorded in manifest.paths.items():
+        if not _stays_inside(root, name):
+            continue
+        if manifest.version > 1:
+            current = fingerprint(output / name)
+        else:
+            current = _fingerprint_1(output / name, written)
+        if current == recorded:
+            found[name] = recorded
+    return found
 
-    def current(path: Path) -> str:
-        return fingerprint(path) if manifest.version > 1 else _fingerprint_1(path, written)
 
-    return {NAME: ""} | {
-        name: recorded
-        for name, recorded in manifest.paths.items()
-        if ".." not in Path(name).parts
-        and (root / name).parent.resolve().is_relative_to(root)
-        and current(output / name) == recorded
-    }
+def _stays_inside(root: Path, name: str) -> bool:
+    return ".." not in Path(name).parts and (root / name).parent.resolve().is_relative_to(root)
 
 
 def _read(file: Path) -> Manifest | None:
@@ -74,19 +80,23 @@ def _contents(path: str, name: str) -> Iterator[tuple[str, str]]:
 
 
 def _fingerprint_1(path: Path, written: int) -> str:
-    """Version 1 kept only the sizes of large files and of the files in folders.
+    """Return a path's fingerprint as version 1 of the manifest has it, or "" if it was edited.
 
-    So any of those that is newer than the manifest counts as edited.
+    That version kept only the sizes of large files and of the files in folders. So any of those
+    that is newer than the manifest counts as edited.
     """
     if path.is_symlink():
         return cache.key(os.readlink(path))
     if path.is_dir():
         files = [(name, file.stat()) for name, file in files_in(path)]
-        edited = any(status.st_mtime_ns > written for _, status in files)
-        return "" if edited else cache.key([(name, status.st_size) for name, status in files])
+        if any(status.st_mtime_ns > written for _, status in files):
+            return ""
+        return cache.key([(name, status.st_size) for name, status in files])
     if not path.is_file():
         return ""
     status = path.stat()
     if status.st_size <= _HASHED_IN_VERSION_1:
         return cache.key(status.st_size, disk.digest(path))
-    return "" if status.st_mtime_ns > written else cache.key(status.st_size, "")
+    if status.st_mtime_ns > written:
+        return ""
+    return cache.key(status.st_size, "")

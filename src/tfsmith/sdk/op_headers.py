@@ -39,11 +39,16 @@ def of(kit: Kit) -> OpSupport:
     files = {name: file.read_bytes() for name, file in files_in(OWN_INCLUDE)}
     root = next(entry.parent for entry in kit.includes if entry.name == "tensorflow")
     headers = Headers(kit.release, (root,))
-    if "cc" not in apis or not kit.framework or not headers.has(_CLASSIC_OP):
-        return OpSupport(portable=True, files=files)
+    if "cc" in apis and kit.framework and headers.has(_CLASSIC_OP):
+        return _with_classic_ops(files, headers, root)
+    return OpSupport(portable=True, files=files)
+
+
+def _with_classic_ops(own: dict[str, bytes], headers: Headers, root: Path) -> OpSupport:
     macros = headers.missing_macros()
     added = headers.forwarding_headers() | headers.cuda_headers()
-    files |= {name: text.encode() for name, text in added.items()} | _version_headers(root, macros)
+    files = own | {name: text.encode() for name, text in added.items()}
+    files |= _version_headers(root, macros)
     return OpSupport(
         portable=True,
         classic=True,
@@ -54,11 +59,16 @@ def of(kit: Kit) -> OpSupport:
 
 
 def _version_headers(root: Path, macros: dict[str, str]) -> dict[str, bytes]:
-    """Newer releases moved TF_VERSION_STRING to release_version.h, which needs the macros."""
+    """Return version headers that define the macros which a release leaves to its own build.
+
+    Those releases also moved TF_VERSION_STRING to release_version.h, so version.h includes that.
+    """
     if not macros:
         return {}
     note = "// Added by tfsmith: this release leaves its version macros to its own build.\n"
-    defined = "".join(f"#ifndef {n}\n#define {n} {v}\n#endif\n" for n, v in macros.items())
+    defined = ""
+    for name, value in macros.items():
+        defined += f"#ifndef {name}\n#define {name} {value}\n#endif\n"
     included = f'\n{note}#include "{_RELEASE_VERSION}"\n'
     return {
         _RELEASE_VERSION: f"{note}{defined}\n".encode() + (root / _RELEASE_VERSION).read_bytes(),

@@ -15,7 +15,9 @@ SUFFIXES = (".tar.gz", ".tgz", ".tar.xz", ".tar", ".zip")
 # On a gigabyte of code, higher levels take several times as long to save a few percent.
 LEVEL = 3
 # The earliest date that a zip file can hold.
-DATE, EPOCH = (1980, 1, 1, 0, 0, 0), 315532800
+DATE = (1980, 1, 1, 0, 0, 0)
+EPOCH = 315532800
+_UNIX = 3  # tells an unpacker that a zip member's attributes hold a file mode
 
 
 def is_archive(path: Path) -> bool:
@@ -43,9 +45,11 @@ def _opened(entries: Mapping[str, Leaf]) -> Iterator[tuple[str, Leaf, IO[bytes],
         if isinstance(piece, Path):
             with piece.open("rb") as stream:
                 yield name, piece, stream, piece.stat().st_size
+        elif isinstance(piece, Alias):
+            original = piece.of.encode()
+            yield name, piece, io.BytesIO(original), len(original)
         else:
-            data = piece.of.encode() if isinstance(piece, Alias) else piece
-            yield name, piece, io.BytesIO(data), len(data)
+            yield name, piece, io.BytesIO(piece), len(piece)
 
 
 def _tar(entries: Mapping[str, Leaf], file: IO[bytes], suffix: str) -> None:
@@ -64,7 +68,8 @@ def _tar(entries: Mapping[str, Leaf], file: IO[bytes], suffix: str) -> None:
             info = tarfile.TarInfo(name)
             info.mtime = EPOCH
             if isinstance(piece, Alias):
-                info.type, info.linkname = tarfile.SYMTYPE, piece.of
+                info.type = tarfile.SYMTYPE
+                info.linkname = piece.of
             else:
                 info.size = size
             tar.addfile(info, stream)
@@ -76,8 +81,12 @@ def _zip(entries: Mapping[str, Leaf], file: IO[bytes]) -> None:
     with zipfile.ZipFile(file, "w") as zipped:
         for name, piece, stream, size in _opened(entries):
             info = zipfile.ZipInfo(name, DATE)
-            info.compress_type, info.file_size, info.create_system = zipfile.ZIP_DEFLATED, size, 3
-            kind = stat.S_IFLNK | 0o777 if isinstance(piece, Alias) else stat.S_IFREG | 0o644
-            info.external_attr = kind << 16
+            info.compress_type = zipfile.ZIP_DEFLATED
+            info.file_size = size
+            info.create_system = _UNIX
+            mode = stat.S_IFREG | 0o644
+            if isinstance(piece, Alias):
+                mode = stat.S_IFLNK | 0o777
+            info.external_attr = mode << 16
             with zipped.open(info, "w") as member:
                 shutil.copyfileobj(stream, member, 1 << 20)

@@ -46,19 +46,22 @@ def files_in(folder: Path) -> Iterator[tuple[str, Path]]:
     for parent, folders, names in os.walk(folder, followlinks=True):
         real = os.path.realpath(parent)
         # Following a link to a folder above this one would never end.
-        folders[:] = [
-            name
-            for name in sorted(folders)
-            if not Path(real).is_relative_to(os.path.realpath(os.path.join(real, name)))
-        ]
+        folders[:] = [name for name in sorted(folders) if not _leads_upwards(real, name)]
         inner = Path(parent).relative_to(folder)
         for name in sorted(names):
-            if (file := Path(parent, name)).is_file():
+            file = Path(parent, name)
+            if file.is_file():
                 yield (inner / name).as_posix(), file
 
 
+def _leads_upwards(folder: str, name: str) -> bool:
+    return Path(folder).is_relative_to(os.path.realpath(os.path.join(folder, name)))
+
+
 def _children(tree: Tree) -> dict[str, Piece]:
-    own = {entry.name: entry for entry in tree.base.iterdir()} if tree.base else {}
+    own = {}
+    if tree.base:
+        own = {entry.name: entry for entry in tree.base.iterdir()}
     children: dict[str, Piece] = {name: entry for name, entry in own.items() if entry.exists()}
     return children | merge(own, tree.files)
 

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import msgspec
+
 from tfsmith import cache, disk, installs, progress, releases
 from tfsmith.host import platforms
 from tfsmith.installs import Installation
@@ -47,35 +49,54 @@ def from_wheel(path: Path) -> Kit:
 
 def from_installation(found: Installation) -> Kit:
     """Return the kit in a TensorFlow package, or else conda-forge's of the same release."""
-    includes = contents.includes(found.includes[0])
-    for more in found.includes[1:]:  # TensorFlow needs only these two from conda's prefix
-        own = {entry.name for entry in includes}
-        includes += tuple(
-            more / n for n in ("absl", "google") if n not in own and (more / n).exists()
-        )
-    record = f"{found.distribution.replace('-', '_')}-{found.version}.dist-info"
-    homes = (found.site_packages / record, found.site_packages / record / "licenses", found.package)
-    licences = contents.licences(*homes, found.includes[0])
-    origin = f"{found.distribution} {found.version}"
-    if found.system == "windows":
-        folders = (found.package, found.package / "python")
-        return dlls.kit_of(found.package, folders, found.version, origin, includes, licences)
-    if not found.cc:
-        return conda.instead_of(found.version, found.system)
-    library = contents.library(found.cc, "tensorflow_cc")
-    defines = tuple(flag[2:] for flag in found.compile_flags if flag.startswith("-D"))
-    c = [Target("c", library)] if contents.provides(library, "c") else []
-    nvidia = found.site_packages / "nvidia"
     kit = Kit(
         release=found.version,
         system=found.system,
-        origin=origin,
+        origin=f"{found.distribution} {found.distribution_version}",
         home=found.package,
-        includes=includes,
-        targets=(*c, Target("cc", library, defines, found.cxx_standard)),
-        framework=contents.library(found.framework, FRAMEWORK) if found.framework else None,
-        licences=licences,
-        cuda=nvcc.cuda_of(found),
-        nvidia=nvidia if found.cuda and nvidia.is_dir() else None,
+        includes=_includes(found),
+        licences=_licences(found),
+    )
+    if found.system == "windows":
+        return dlls.with_dlls(kit, [found.package, found.package / "python"])
+    if not found.cc:
+        return conda.instead_of(found.version, found.system)
+    targets = _targets(found, found.cc)
+    framework = None
+    if found.framework:
+        framework = contents.library(found.framework, FRAMEWORK)
+    kit = msgspec.structs.replace(
+        kit, targets=targets, framework=framework, cuda=nvcc.cuda_of(found), nvidia=_nvidia(found)
     )
     return contents.with_dependencies(kit, found.conda_prefix or found.site_packages)
+
+
+def _includes(found: Installation) -> tuple[Path, ...]:
+    entries = {entry.name: entry for entry in contents.includes(found.includes[0])}
+    for folder in found.includes[1:]:
+        for name in ("absl", "google"):  # TensorFlow needs only these two from conda's prefix
+            if (folder / name).exists():
+                entries.setdefault(name, folder / name)
+    return tuple(entries.values())
+
+
+def _licences(found: Installation) -> tuple[tuple[str, Path], ...]:
+    name = found.distribution.replace("-", "_")
+    record = found.site_packages / f"{name}-{found.distribution_version}.dist-info"
+    return contents.licences(record, record / "licenses", found.package, found.includes[0])
+
+
+def _targets(found: Installation, cc: Path) -> tuple[Target, ...]:
+    library = contents.library(cc, "tensorflow_cc")
+    defines = tuple(flag[2:] for flag in found.compile_flags if flag.startswith("-D"))
+    cxx = Target("cc", library, defines, found.cxx_standard)
+    if contents.provides(library, "c"):
+        return Target("c", library), cxx
+    return (cxx,)
+
+
+def _nvidia(found: Installation) -> Path | None:
+    folder = found.site_packages / "nvidia"
+    if found.cuda and folder.is_dir():
+        return folder
+    return None

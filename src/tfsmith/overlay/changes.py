@@ -27,20 +27,30 @@ class Change(msgspec.Struct, frozen=True):
         """Return a unified diff, or one line for a copied file."""
         name = self.path.as_posix()
         if self.note:
-            verb = "remove" if self.after is None else "add" if self.before is None else "update"
-            return f"# {verb} {name}: {self.note}\n"
-        old, new = (
-            (content or b"").decode(errors="replace").splitlines()
-            for content in (self.before, self.after)
-        )
-        first = "/dev/null" if self.before is None else f"a/{name}"
-        second = "/dev/null" if self.after is None else f"b/{name}"
-        return "\n".join(difflib.unified_diff(old, new, first, second, lineterm="")) + "\n"
+            return f"# {self._verb()} {name}: {self.note}\n"
+        old_name, old = _side_of_diff(f"a/{name}", self.before)
+        new_name, new = _side_of_diff(f"b/{name}", self.after)
+        return "\n".join(difflib.unified_diff(old, new, old_name, new_name, lineterm="")) + "\n"
+
+    def _verb(self) -> str:
+        if self.after is None:
+            return "remove"
+        if self.before is None:
+            return "add"
+        return "update"
+
+
+def _side_of_diff(name: str, content: bytes | None) -> tuple[str, list[str]]:
+    if content is None:
+        return "/dev/null", []
+    return name, content.decode(errors="replace").splitlines()
 
 
 def current(file: Path) -> bytes | None:
     """Return a file's content, or None if there is no such file."""
-    return file.read_bytes() if file.exists() else None
+    if not file.exists():
+        return None
+    return file.read_bytes()
 
 
 def apply(checkout: Path, changes: Iterable[Change]) -> None:

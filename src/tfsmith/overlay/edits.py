@@ -27,27 +27,41 @@ _ADDED = (
 def add_dependency(text: bytes, file: Path, target: str, label: str) -> bytes:
     """Return a BUILD file in which the rule `target` depends on `label`. Raises TfsmithError."""
     body = text.removeprefix(codecs.BOM_UTF8)
+    bom = text[: len(text) - len(body)]
     rule = _rule(body, file, target)
     if any(isinstance(node, ast.Constant) and node.value == label for node in ast.walk(rule)):
         return text
-    lines = body.splitlines(keepends=True)
+    place, addition = _addition(rule, file, target, label)
+    return bom + _insert_before(place, addition, body)
+
+
+def _addition(
+    rule: ast.Call, file: Path, target: str, label: str
+) -> tuple[ast.expr | ast.keyword, bytes]:
+    """Return the node of a rule before which a dependency goes, and the text to put there."""
     keywords = {keyword.arg: keyword for keyword in rule.keywords}
     quoted = f'"{label}"'.encode()
-    before: ast.expr | ast.keyword
     if "deps" not in keywords:
-        before, item = keywords["name"], b"deps = [" + quoted + b"],"
-    elif listed := next(_lists(keywords["deps"].value), None):
-        before, item = listed.elts[0], quoted + b","
-    elif isinstance(keywords["deps"].value, ast.IfExp | ast.BoolOp):
+        return keywords["name"], b"deps = [" + quoted + b"],"
+    deps = keywords["deps"].value
+    if listed := next(_lists(deps), None):
+        return listed.elts[0], quoted + b","
+    if isinstance(deps, ast.IfExp | ast.BoolOp):
         reason = f"the deps of {target} are a conditional; put them in a variable"
         raise TfsmithError.of("overlay-cannot-edit", file=file, reason=reason)
-    else:
-        before, item = keywords["deps"].value, b"[" + quoted + b"] +"
-    line = lines[before.lineno - 1]
-    head, tail = line[: before.col_offset], line[before.col_offset :]
-    gap = _newline(body) + head if not head.strip() else b" "
-    lines[before.lineno - 1] = head + item + gap + tail
-    return text[: len(text) - len(body)] + b"".join(lines)
+    return deps, b"[" + quoted + b"] +"
+
+
+def _insert_before(node: ast.expr | ast.keyword, addition: bytes, text: bytes) -> bytes:
+    lines = text.splitlines(keepends=True)
+    line = lines[node.lineno - 1]
+    head = line[: node.col_offset]
+    tail = line[node.col_offset :]
+    gap = b" "
+    if not head.strip():  # The node starts its line, so the addition gets a line too.
+        gap = _newline(text) + head
+    lines[node.lineno - 1] = head + addition + gap + tail
+    return b"".join(lines)
 
 
 def remove_dependency(text: bytes, label: str) -> bytes:
@@ -60,17 +74,25 @@ def remove_dependency(text: bytes, label: str) -> bytes:
 
 def set_block(text: bytes, name: str, block: str | None) -> bytes:
     """Return a WORKSPACE file with the marked block `name` added, replaced or (None) removed."""
-    begin, end = f"# BEGIN tfsmith overlay: {name}", f"# END tfsmith overlay: {name}"
-    # The block owns the line break before it, so a file with no final newline is restored too.
-    new = b"" if block is None else f"\n{begin}\n{block}{end}\n".encode()
-    new = new.replace(b"\n", _newline(text))
-    lines = (re.escape(begin.encode()), re.escape(end.encode()))
-    old = re.search(rb"(?s)\r?\n%b\r?\n.*?%b(\r?\n|\Z)" % lines, text)
+    begin = f"# BEGIN tfsmith overlay: {name}"
+    end = f"# END tfsmith overlay: {name}"
+    new = b""
+    if block is not None:
+        # The block owns the line break before it, so a file with no final newline is restored too.
+        new = f"\n{begin}\n{block}{end}\n".encode().replace(b"\n", _newline(text))
+    marks = (re.escape(begin.encode()), re.escape(end.encode()))
+    old = re.search(rb"(?s)\r?\n%b\r?\n.*?%b(\r?\n|\Z)" % marks, text)
     if not old:
         return text + new
-    before, after = text[: old.start()], text[old.end() :]
-    joins_two_lines = not new and before[-1:] not in (b"", b"\n") and after[:1] not in b"\r\n"
-    return before + (_newline(text) if joins_two_lines else new) + after
+    before = text[: old.start()]
+    after = text[old.end() :]
+    if not new and _would_join_lines(before, after):
+        new = _newline(text)
+    return before + new + after
+
+
+def _would_join_lines(before: bytes, after: bytes) -> bool:
+    return before[-1:] not in (b"", b"\n") and after[:1] not in (b"", b"\r", b"\n")
 
 
 def _newline(text: bytes) -> bytes:
@@ -78,27 +100,38 @@ def _newline(text: bytes) -> bytes:
 
 
 def _rule(text: bytes, file: Path, target: str) -> ast.Call:
+    rules = _rules(_parse(text, file))
+    if target in rules:
+        return rules[target]
+    binaries = [name for name, call in rules.items() if "binary" in ast.unparse(call.func)]
+    evidence = [f"it has the binary {name}" for name in binaries]
+    raise TfsmithError.of("overlay-target-not-found", evidence, name=target, file=file)
+
+
+def _parse(text: bytes, file: Path) -> ast.Module:
     if len(text) > MAX_BYTES:
         raise TfsmithError.of("overlay-cannot-edit", file=file, reason="it is larger than 4 MiB")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # old Starlark allows escapes that Python warns about
-            statements = ast.parse(text, file.name).body
+            return ast.parse(text, file.name)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise TfsmithError.of("overlay-cannot-edit", file=file, reason=error) from None
-    calls = (one.value for one in statements if isinstance(one, ast.Expr))
-    rules = {
-        keyword.value.value: call
-        for call in calls
-        if isinstance(call, ast.Call) and not ast.unparse(call.func).startswith(_NOT_CC)
-        for keyword in call.keywords
-        if keyword.arg == "name" and isinstance(keyword.value, ast.Constant)
-    }
-    if target not in rules:
-        binaries = [name for name, call in rules.items() if "binary" in ast.unparse(call.func)]
-        evidence = [f"it has the binary {name!s}" for name in binaries]
-        raise TfsmithError.of("overlay-target-not-found", evidence, name=target, file=file)
-    return rules[target]
+
+
+def _rules(module: ast.Module) -> dict[object, ast.Call]:
+    """Return the rules of a BUILD file that may link C++, by name."""
+    rules: dict[object, ast.Call] = {}
+    for statement in module.body:
+        if not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call)):
+            continue
+        call = statement.value
+        if ast.unparse(call.func).startswith(_NOT_CC):
+            continue
+        for keyword in call.keywords:
+            if keyword.arg == "name" and isinstance(keyword.value, ast.Constant):
+                rules[keyword.value.value] = call
+    return rules
 
 
 def _lists(value: ast.expr) -> Iterator[ast.List]:

@@ -6,7 +6,6 @@ which targets link it. Changes are ordered so that Bazel can read the checkout a
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from itertools import count
 from pathlib import Path
 
 import msgspec
@@ -46,8 +45,9 @@ class _PendingFiles:
         self._changes: dict[Path, Change] = {}
 
     def read(self, path: Path) -> bytes:
-        change = self._changes.get(path)
-        return (change.after if change else current(self.checkout / path)) or b""
+        if path in self._changes:
+            return self._changes[path].after or b""
+        return current(self.checkout / path) or b""
 
     def write(self, path: Path, content: bytes | None, note: str | None = None) -> None:
         self._changes.pop(path, None)
@@ -66,25 +66,21 @@ def plan(
     """
     workspace = labels.workspace_file(checkout).relative_to(checkout)
     label = labels.parse(target)
-    if not (found := label.build_file(checkout)):
+    found = label.build_file(checkout)
+    if not found:
         raise TfsmithError.of("overlay-target-not-found", name=label.name, file=label.package)
     build = found.relative_to(checkout)
-    pending, records = _PendingFiles(checkout), _records(checkout)
+    pending = _PendingFiles(checkout)
+    records = _records(checkout)
     added = repositories.read(ops, deps, checkout)
     names = []
     for repository in added:
         name = _name_for(repository, records)
         records[name] = _fill(pending, name, repository, records.get(name), str(label))
-        block = templates.render(
-            Path(__file__).with_name("WORKSPACE.jinja"),
-            repository=_repository(name),
-            folder=(FOLDER / name).as_posix(),
-            prebuilt=repository.build if repository.is_prebuilt else None,
-        )
+        block = _workspace_block(name, repository)
         pending.write(workspace, edits.set_block(pending.read(workspace), name, block))
-        pending.write(
-            build, edits.add_dependency(pending.read(build), found, label.name, _label(name))
-        )
+        linking = edits.add_dependency(pending.read(build), found, label.name, _label(name))
+        pending.write(build, linking)
         names.append(name)
     return Plan(
         pending.changes(),
@@ -97,7 +93,8 @@ def plan(
 def plan_undo(checkout: Path) -> Plan:
     """Return the plan that removes every op that was added, and keeps every other edit."""
     workspace = labels.workspace_file(checkout).relative_to(checkout)
-    pending, records = _PendingFiles(checkout), _records(checkout)
+    pending = _PendingFiles(checkout)
+    records = _records(checkout)
     for name, record in records.items():
         for target in record.targets:
             if found := labels.parse(target).build_file(checkout):
@@ -110,6 +107,15 @@ def plan_undo(checkout: Path) -> Plan:
             _replace(pending, FOLDER / name / file, None, record.files[file], "written by overlay")
         pending.write(FOLDER / name / RECORD, None, "overlay's record")
     return Plan(pending.changes(), tuple(map(_label, records)))
+
+
+def _workspace_block(name: str, repository: Repository) -> str:
+    return templates.render(
+        Path(__file__).with_name("WORKSPACE.jinja"),
+        repository=_repository(name),
+        folder=(FOLDER / name).as_posix(),
+        prebuilt=repository.build if repository.is_prebuilt else None,
+    )
 
 
 def _repository(name: str) -> str:
@@ -125,22 +131,31 @@ def _name_for(repository: Repository, records: dict[str, _Record]) -> str:
     for name, record in records.items():
         if Path(record.origin) == repository.origin:
             return name
-    names = (repository.name + (f"_{number}" if number > 1 else "") for number in count(1))
-    return next(n for n in names if n not in records or not Path(records[n].origin).exists())
+    name = repository.name
+    number = 1
+    while name in records and Path(records[name].origin).exists():
+        number += 1
+        name = f"{repository.name}_{number}"
+    return name
 
 
 def _fill(
     pending: _PendingFiles, name: str, repository: Repository, old: _Record | None, target: str
 ) -> _Record:
-    folder, known = FOLDER / name, old.files if old else {}
+    """Bring an op's folder up to date, and return its new record."""
+    folder = FOLDER / name
+    known = {}
+    targets = {target}
+    if old:
+        known = old.files
+        targets.update(old.targets)
     files = {}
     for file, content, note in _contents(name, repository):
         files[file] = _digest(content)
         _replace(pending, folder / file, content, known.get(file), note)
     for file in sorted(known.keys() - files):
         _replace(pending, folder / file, None, known[file], "no longer used")
-    targets = tuple(sorted({target, *(old.targets if old else ())}))
-    record = _Record(VERSION, str(repository.origin), targets, files)
+    record = _Record(VERSION, str(repository.origin), tuple(sorted(targets)), files)
     encoded = msgspec.json.format(msgspec.json.encode(record), indent=2) + b"\n"
     pending.write(folder / RECORD, encoded, "overlay's record, for --undo")
     return record
@@ -159,7 +174,8 @@ def _replace(
 ) -> None:
     """Change a file in an op's folder, unless that would lose what someone wrote in it."""
     now = current(pending.checkout / path)
-    if now not in (None, content) and _digest(now or b"") != digest:
+    edited = now is not None and _digest(now) != digest
+    if edited and now != content:
         raise TfsmithError.of("overlay-file-edited", file=pending.checkout / path)
     pending.write(path, content, note)
 

@@ -12,13 +12,6 @@ from tfsmith.problems import Diagnosis, TfsmithError, diagnose
 _LIBRARY = re.compile(r"\.(so(\.\d+)*|a|lo|o)$", re.IGNORECASE)
 _ARCHIVE = b"!<arch>\n"
 _ABI = re.compile(r"^(?:build|common)\s[^#\n]*-D_GLIBCXX_USE_CXX11_ABI=([01])", re.MULTILINE)
-# What a library must import, or look up, to register an op or a kernel: in C++, then in C.
-_REGISTERS = (
-    b"OpDefBuilder",
-    b"OpKernelRegistrar",
-    b"TF_RegisterOpDef",
-    b"TF_RegisterKernelBuilder",
-)
 _TENSORFLOW = ("libtensorflow_framework", "libtensorflow_cc")
 
 
@@ -32,23 +25,12 @@ def in_folder(folder: Path) -> list[Path]:
 
     Raises TfsmithError if two of them have the same name, as an op wheel's for two releases do.
     """
-    files = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        files += [Path(parent, name) for name in sorted(names) if not name.startswith(_TENSORFLOW)]
-    files = [file for file in files if is_library(file) and file.is_file()]
-    # libx.so and libx.so.1 are often links to one file.
-    found = {file.resolve(): file for file in files if search.mentions(file, _REGISTERS)}
-    wanted = list(found.values())
-    for library in wanted:  # The list grows while it is read.
-        needed = () if _is_archive(library) else elf.read(library).needed
-        for file in files:
-            if file.name in needed and found.setdefault(file.resolve(), file) not in wanted:
-                wanted.append(file)
+    wanted = _op_libraries_and_needs(_libraries_under(folder))
     by_name: dict[str, Path] = {}
     for library in wanted:
-        if (other := by_name.setdefault(library.name.partition(".")[0], library)) != library:
-            raise TfsmithError.of("overlay-two-builds", [str(other), str(library)], folder=folder)
+        first = by_name.setdefault(library.name.partition(".")[0], library)
+        if first != library:
+            raise TfsmithError.of("overlay-two-builds", [str(first), str(library)], folder=folder)
     return wanted
 
 
@@ -59,8 +41,9 @@ def linked_name(library: Path) -> str:
     if library.suffix.lower() == ".o":
         return "ops.o"
     # The binary asks the loader for the soname, whatever the file was called.
-    soname = elf.read(library).soname
-    return Path(soname).name if soname else re.sub(r"[^\w.]", "_", library.name, flags=re.ASCII)
+    if soname := elf.read(library).soname:
+        return Path(soname).name
+    return re.sub(r"[^\w.]", "_", library.name, flags=re.ASCII)
 
 
 def warnings(library: Path, checkout: Path) -> list[Diagnosis]:
@@ -73,11 +56,43 @@ def warnings(library: Path, checkout: Path) -> list[Diagnosis]:
         for needed in read.needed:
             if needed.startswith(_TENSORFLOW):
                 evidence.append(f"it needs {needed}, but the stock server has TensorFlow built in")
-    settings = checkout / ".bazelrc"
-    stated = _ABI.findall(settings.read_text(errors="replace")) if settings.is_file() else []
-    if stated and stated[-1] == "0" and search.mentions(library, [b"St7__cxx11"]):
+    if _asks_for_old_abi(checkout) and search.mentions(library, [b"St7__cxx11"]):
         evidence.append("it uses the new std::string ABI, but .bazelrc asks for the old one")
     return [diagnose("overlay-prebuilt-must-match", evidence, library=library)]
+
+
+def _libraries_under(folder: Path) -> list[Path]:
+    """Return the libraries outside hidden folders, except TensorFlow's own."""
+    files = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        files += [Path(parent, name) for name in sorted(names) if not name.startswith(_TENSORFLOW)]
+    return [file for file in files if is_library(file) and file.is_file()]
+
+
+def _op_libraries_and_needs(files: list[Path]) -> list[Path]:
+    # libx.so and libx.so.1 are often links to one file, which must count once.
+    by_real_path = {
+        file.resolve(): file for file in files if search.mentions(file, search.REGISTRATION_MARKS)
+    }
+    wanted = list(by_real_path.values())
+    for library in wanted:  # The list grows while it is read.
+        if _is_archive(library):
+            continue
+        needed = elf.read(library).needed
+        for file in files:
+            if file.name in needed and file.resolve() not in by_real_path:
+                by_real_path[file.resolve()] = file
+                wanted.append(file)
+    return wanted
+
+
+def _asks_for_old_abi(checkout: Path) -> bool:
+    settings = checkout / ".bazelrc"
+    if not settings.is_file():
+        return False
+    stated = _ABI.findall(settings.read_text(errors="replace"))
+    return stated[-1:] == ["0"]
 
 
 def _is_archive(library: Path) -> bool:

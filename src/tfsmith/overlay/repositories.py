@@ -66,9 +66,15 @@ def read(paths: Sequence[Path], deps: Sequence[str], checkout: Path) -> list[Rep
 
 
 def _libraries(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path] if prebuilt.is_library(path) else []
-    return [] if settings.find(path) or projects.has_sources(path) else prebuilt.in_folder(path)
+    """Return the built libraries that a path means. A project or a source file means none."""
+    if path.is_dir():
+        is_project = settings.find(path) or projects.has_sources(path)
+        if is_project:
+            return []
+        return prebuilt.in_folder(path)
+    if prebuilt.is_library(path):
+        return [path]
+    return []
 
 
 def _from_library(library: Path, deps: Sequence[str], checkout: Path) -> Repository:
@@ -86,36 +92,39 @@ def _from_library(library: Path, deps: Sequence[str], checkout: Path) -> Reposit
 
 def _from_sources(parts: Sequence[Project], origin: Path, deps: Sequence[str]) -> Repository:
     """Return one repository for a project, with a rule for each of its libraries."""
-    every = dict.fromkeys(source for part in parts for source in part.sources)
-    cuda = [source for source in every if projects.is_cuda(source)]
-    if len(cuda) == len(every):
-        raise TfsmithError.of("no-op-sources", where=f"{origin}, other than for CUDA")
-    warnings = [diagnose("overlay-cuda-left-out", map(str, cuda))] if cuda else []
+    warnings = _cuda_warnings(parts, origin)
     inputs = [_inputs(part) for part in parts]
     top = Path(os.path.commonpath([folder for one in inputs for folder in one.folders()]))
-    rules: dict[str, Mapping[str, Iterable[str]]] = {}
+    inputs, conflicts = _compile_each_once(parts, inputs)
     copies: dict[str, Path] = {}
-    # All the libraries go into one binary, so a source that they share is compiled only once.
-    owners: dict[Path, Project] = {}
-    for part, one in zip(parts, inputs, strict=True):
-        own = [source for source in one.compiled if owners.setdefault(source, part) is part]
-        for source in one.compiled:
-            owner = owners[source]
-            if (owner.defines, owner.flags) != (part.defines, part.flags):
-                facts = {"file": source, "first": owner.name, "second": part.name}
-                warnings.append(diagnose("overlay-shared-source", (), None, **facts))
-        name = "ops" if len(parts) == 1 else f"lib{len(rules) + 1}_{_identifier(part.name)}"
-        rules[name] = _rule(part, msgspec.structs.replace(one, compiled=own), top, deps, copies)
-    if len(parts) > 1:
-        rules["ops"] = {"deps": [f":{name}" for name in rules]}
+    rules: dict[str, Mapping[str, Iterable[str]]] = {}
+    if len(parts) == 1:
+        name = parts[0].name
+        rules["ops"] = _rule(parts[0], inputs[0], top, deps, copies)
+    else:
+        name = origin.name
+        for number, (part, one) in enumerate(zip(parts, inputs, strict=True), start=1):
+            rules[f"lib{number}_{_identifier(part.name)}"] = _rule(part, one, top, deps, copies)
+        rules["ops"] = {"deps": [f":{rule}" for rule in rules]}
     return Repository(
-        name=_identifier(parts[0].name if len(parts) == 1 else origin.name),
+        name=_identifier(name),
         origin=origin,
         is_prebuilt=False,
         build=_build(rules),
         copies=copies,
-        warnings=tuple(warnings),
+        warnings=(*warnings, *conflicts),
     )
+
+
+def _cuda_warnings(parts: Sequence[Project], origin: Path) -> list[Diagnosis]:
+    """Return a warning if CUDA sources are left out. Raises TfsmithError if there are no others."""
+    every = dict.fromkeys(source for part in parts for source in part.sources)
+    cuda = [source for source in every if projects.is_cuda(source)]
+    if len(cuda) == len(every):
+        raise TfsmithError.of("no-op-sources", where=f"{origin}, other than for CUDA")
+    if cuda:
+        return [diagnose("overlay-cuda-left-out", map(str, cuda))]
+    return []
 
 
 class _Inputs(msgspec.Struct, frozen=True):
@@ -131,8 +140,32 @@ class _Inputs(msgspec.Struct, frozen=True):
 def _inputs(project: Project) -> _Inputs:
     compiled = [source for source in project.sources if not projects.is_cuda(source)]
     headers, uses_ours = _headers(compiled, project.includes)
-    includes = [at for at in project.includes if any(at in file.parents for file in headers)]
+    above_headers = {parent for header in headers for parent in header.parents}
+    includes = [folder for folder in project.includes if folder in above_headers]
     return _Inputs(compiled, headers, includes, uses_ours)
+
+
+def _compile_each_once(
+    parts: Sequence[Project], inputs: Sequence[_Inputs]
+) -> tuple[list[_Inputs], list[Diagnosis]]:
+    """Leave each source to the first library that has it, as they all go into one binary.
+
+    Returns the inputs of each library, and a warning where another has other flags for a source.
+    """
+    owners: dict[Path, Project] = {}
+    narrowed = []
+    warnings = []
+    for part, one in zip(parts, inputs, strict=True):
+        own = []
+        for source in one.compiled:
+            owner = owners.setdefault(source, part)
+            if owner is part:
+                own.append(source)
+            elif owner.defines != part.defines or owner.flags != part.flags:
+                facts = {"file": source, "first": owner.name, "second": part.name}
+                warnings.append(diagnose("overlay-shared-source", (), None, **facts))
+        narrowed.append(msgspec.structs.replace(one, compiled=own))
+    return narrowed, warnings
 
 
 def _rule(
@@ -148,7 +181,9 @@ def _rule(
     hdrs = {placed(file): file for file in inputs.headers}
     folders = list(map(placed, inputs.includes))
     flags = [*(f"-D{define}" for define in project.defines), *project.flags]
-    own = [] if project.portable else list(CLASSIC_DEPS)
+    own: list[str] = []
+    if not project.portable:
+        own += CLASSIC_DEPS
     if inputs.uses_our_headers:
         for file in sorted(OWN_INCLUDE.rglob("*.h")):
             hdrs[f"include/{file.relative_to(OWN_INCLUDE).as_posix()}"] = file
@@ -182,18 +217,16 @@ def _headers(compiled: Sequence[Path], includes: Sequence[Path]) -> tuple[list[P
 
 
 def _build(rules: Mapping[str, Mapping[str, Iterable[str]]]) -> str:
-    def listed(attribute: str, values: Iterable[str]) -> list[str]:
-        return list(dict.fromkeys(values) if attribute == "deps" else values)
-
-    lists = {
-        name: {attribute: listed(attribute, values) for attribute, values in rule.items()}
-        for name, rule in rules.items()
-    }
+    lists = {}
+    for name, rule in rules.items():
+        attributes = {attribute: list(values) for attribute, values in rule.items()}
+        attributes["deps"] = list(dict.fromkeys(attributes["deps"]))
+        lists[name] = attributes
     return templates.render(Path(__file__).with_name("BUILD.jinja"), rules=lists)
 
 
 def _option(flag: str) -> str:
-    """Bazel expands `$(...)` in an option, then splits it as a shell would."""
+    """Quote a flag for Bazel, which expands `$(...)` in it, then splits it as a shell would."""
     return shlex.quote(flag).replace("$", "$$")
 
 

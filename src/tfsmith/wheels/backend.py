@@ -44,7 +44,7 @@ def build_sdist(sdist_directory: str, config_settings: Settings = None) -> str:
 
 
 def _leave_isolation() -> None:
-    """pip isolates a build through variables, which would hide any other Python's packages."""
+    """Unset the variables that isolate pip's build, as they hide any other Python's packages."""
     if "pip-build-env-" in os.environ.get("PYTHONPATH", ""):
         del os.environ["PYTHONPATH"]
         os.environ.pop("PYTHONNOUSERSITE", None)
@@ -52,7 +52,7 @@ def _leave_isolation() -> None:
 
 def _request(settings: Settings) -> distributions.WheelRequest:
     _leave_isolation()
-    given = {key: (v,) if isinstance(v, str) else tuple(v) for key, v in (settings or {}).items()}
+    given = {key: _values(setting) for key, setting in (settings or {}).items()}
     for key in given.keys() - _KEYS:
         progress.note(f"tfsmith ignores the setting `{key}`; it takes {', '.join(_KEYS)}")
     return distributions.WheelRequest(
@@ -63,6 +63,12 @@ def _request(settings: Settings) -> distributions.WheelRequest:
         # Under build isolation this sees no TensorFlow, unless the project requires one to build.
         ambient=Path(sys.executable),
     )
+
+
+def _values(setting: str | list[str]) -> tuple[str, ...]:
+    if isinstance(setting, str):
+        return (setting,)
+    return tuple(setting)
 
 
 class _Log(progress.Reporter):

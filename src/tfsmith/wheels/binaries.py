@@ -11,7 +11,8 @@ from tfsmith import disk, progress
 from tfsmith.host import platforms
 from tfsmith.installs import Installation
 from tfsmith.ops import definitions, package
-from tfsmith.ops.build.builder import Options, build
+from tfsmith.ops.build.builder import build
+from tfsmith.ops.build.options import Built, Options
 from tfsmith.ops.project import Project, require_distinct_ops
 from tfsmith.ops.support import PORTABLE_SINCE
 from tfsmith.problems import TfsmithError, diagnose
@@ -54,14 +55,8 @@ def make(
         with _naming(installation):
             ops: dict[str, set[str]] = {}
             for project in projects:
-                options = options_for(project, installation)
-                built = build(project, installation or _bare_process(), options)
-                for message in built.messages:
-                    progress.note(message)
-                found = definitions.loaded(built.library, installation) if installation else ()
-                if built.portable:
-                    found = definitions.described(built.library)
-                release = installation.version if installation and not built.portable else None
+                built = _build(project, installation, options_for(project, installation))
+                release, found = _load(built.library, installation, portable=built.portable)
                 libraries[project.name][release] = built.library
                 defined |= {op.name: op for op in found}
                 ops[project.name] = {*built.ops, *(op.name for op in found)}
@@ -75,6 +70,30 @@ def write(binaries: Binaries, folder: Path) -> None:
     package.write(folder, binaries.libraries, binaries.ops)
     disk.write(folder / "__init__.pyi", binaries.stub)
     disk.write(folder / "py.typed", "")
+
+
+def _build(project: Project, installation: Installation | None, options: Options) -> Built:
+    built = build(project, installation or _bare_process(), options)
+    for message in built.messages:
+        progress.note(message)
+    return built
+
+
+def _load(
+    library: Path, installation: Installation | None, *, portable: bool
+) -> tuple[str | None, Sequence[definitions.Definition]]:
+    """Return the one release that a library is for, if it is not portable, and its ops.
+
+    A portable one is loaded too, as that proves that it works with the installation.
+    """
+    release = None
+    loaded: Sequence[definitions.Definition] = ()
+    if installation:
+        release = installation.version
+        loaded = definitions.loaded(library, installation)
+    if portable:
+        return None, definitions.described(library)
+    return release, loaded
 
 
 def _bare_process() -> Installation:
@@ -103,6 +122,7 @@ def _bare_process() -> Installation:
 
 @contextmanager
 def _naming(installation: Installation | None) -> Iterator[None]:
+    """Report the block as a step for one release, and name that release in any error."""
     if not installation:
         yield
         return

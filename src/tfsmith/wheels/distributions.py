@@ -14,7 +14,7 @@ from tfsmith import disk, progress
 from tfsmith.installs import Installation
 from tfsmith.ops import installations, package
 from tfsmith.ops import project as projects
-from tfsmith.ops.build.builder import Options
+from tfsmith.ops.build.options import Options
 from tfsmith.ops.package import manifest
 from tfsmith.ops.project import Project
 from tfsmith.problems import TfsmithError, diagnose
@@ -71,12 +71,16 @@ def wheel(request: WheelRequest, folder: Path, *, force: bool = False) -> Wheel:
 
     def pack(stage: Path) -> Path:
         nonlocal tag
-        root, ops = found[0].root, stage / package.FOLDER
+        root = found[0].root
+        ops = stage / package.FOLDER
         binaries.write(built, ops)
         made = packing.wheel(root, code, ops, tag, stage, left_out)
-        if (widest := tags.widest(made)) != tag:
-            tag, made = widest, packing.wheel(root, code, ops, widest, stage, left_out)
-        if os.path.lexists(old := folder / made.name) and not (force or _is_op_wheel(old)):
+        widest = tags.widest(made)
+        if widest != tag:
+            tag = widest
+            made = packing.wheel(root, code, ops, tag, stage, left_out)
+        old = folder / made.name
+        if os.path.lexists(old) and not (force or _is_op_wheel(old)):
             raise TfsmithError.of("wheel-output-taken", path=old)
         strays.report(left_out, code, made)
         return made
@@ -109,12 +113,17 @@ def _read(path: Path) -> tuple[Sequence[Project], Path]:
     """Return the project's libraries and its package, after the checks that need no compiler."""
     found = projects.read_all([path])
     root = found[0].root
-    code, declared = package.find(root), package.metadata(root)
-    if not declared.name or not code:
-        missing = "a Python package in src/" if declared.name else "a pyproject.toml with a name"
+    code = package.find(root)
+    declared = package.metadata(root)
+    if not declared.name:
+        missing = "a pyproject.toml with a name"
+        raise TfsmithError.of("not-a-wheel-project", folder=root, missing=missing)
+    if not code:
+        missing = "a Python package in src/"
         raise TfsmithError.of("not-a-wheel-project", folder=root, missing=missing)
     ops = code / package.FOLDER
-    if ops.with_suffix(".py").exists() or (ops.exists() and not (ops / manifest.NAME).exists()):
+    is_users_folder = ops.exists() and not (ops / manifest.NAME).exists()
+    if is_users_folder or ops.with_suffix(".py").exists():
         raise TfsmithError.of("ops-name-taken", package=code)
     packing.validate(root)
     for requirement in filter(_TENSORFLOW.match, declared.dependencies):
@@ -125,9 +134,11 @@ def _read(path: Path) -> tuple[Sequence[Project], Path]:
 def _installations(request: WheelRequest, found: Sequence[Project]) -> Sequence[Installation]:
     if request.pythons or request.releases:
         return installations.named(request.pythons, installations.split(*request.releases))
-    if releases := installations.split(os.environ.get("TFSMITH_TF", "")) or found[0].tf:
+    releases = installations.split(os.environ.get("TFSMITH_TF", "")) or found[0].tf
+    if releases:
         return installations.named((), releases)
-    if not (classic := [project.name for project in found if not project.portable]):
+    classic = [project.name for project in found if not project.portable]
+    if not classic:
         return ()
     if ambient := installations.inside(request.ambient):
         return (ambient,)
@@ -141,7 +152,9 @@ def _gpus(
     if not any(map(projects.is_cuda, project.sources)):
         return ()
     archs = nvcc.architectures(named) if named else ()
-    toolkit = nvcc.choose_for(None if project.portable else installation, archs, _GPU_FAMILIES)
+    if project.portable:  # its one binary is for every release, so none decides its CUDA
+        installation = None
+    toolkit = nvcc.choose_for(installation, archs, _GPU_FAMILIES)
     progress.note(f"The CUDA sources of {project.name} are compiled with {toolkit.describe()}")
     for warning in toolkit.warnings:
         progress.warn(warning)

@@ -59,7 +59,8 @@ def sdist(root: Path, code: Path, folder: Path, left_out: Sequence[Path]) -> Pat
 def _wheel_settings(root: Path, code: Path, left_out: Sequence[Path]) -> dict[str, Any]:
     settings = _settings(root)
     target = _target(settings, "wheel", root, [code / package.FOLDER, *left_out])
-    if not any(key in table for key in _SELECTORS for table in (target, _build_table(settings))):
+    chooses_own_files = any(key in target or key in _build_table(settings) for key in _SELECTORS)
+    if not chooses_own_files:
         target["packages"] = [code.relative_to(root).as_posix()]
     target.setdefault("dev-mode-dirs", [str(code.parent.relative_to(root))])
     return settings
@@ -91,7 +92,10 @@ def _target(
 
 @contextmanager
 def _reading(root: Path) -> Iterator[None]:
-    """hatchling reports bad settings as built-in errors. A real system error has an errno."""
+    """Turn hatchling's complaints about a project's settings into TfsmithError.
+
+    It raises built-in errors for them. A real system error differs by having an errno.
+    """
     try:
         yield
     except (ValueError, TypeError, OSError) as error:

@@ -14,13 +14,14 @@ from tfsmith.problems import diagnose
 
 def in_package(code: Path, projects: Sequence[Project]) -> list[Path]:
     """Return the shared libraries in a Python package, except those that the ops link."""
-    return [
-        file
-        for file in sorted(code.rglob("*"))
-        if is_shared_library(file.name) and not file.is_dir()
-        if not file.is_relative_to(code / package.FOLDER)
-        if not any(_links(project, file) for project in projects)
-    ]
+    strays = []
+    for file in sorted(code.rglob("*")):
+        is_library = is_shared_library(file.name) and not file.is_dir()
+        if not is_library or file.is_relative_to(code / package.FOLDER):
+            continue
+        if not any(_links(project, file) for project in projects):
+            strays.append(file)
+    return strays
 
 
 def of_op_build(code: Path, projects: Sequence[Project]) -> list[Path]:

@@ -24,19 +24,25 @@ _TYPES = {
 
 def render(definitions: Sequence[Definition]) -> str:
     """Return the text of `_ops/__init__.pyi`."""
-    ops = [
-        {
-            "function": function_name(op.name),
-            "raw": op.name.replace(">", "_"),
-            "parameters": _parameters(op),
-            "fields": [(_name(out), _output(out)) for out in op.outputs if len(op.outputs) > 1],
-            "returns": _returns(op),
-            "doc": _docstring(op),
-        }
-        for op in sorted(definitions, key=lambda op: op.name)
-        if not _reserved(function_name(op.name))  # TensorFlow makes no function of such an op
-    ]
+    ops = []
+    for op in sorted(definitions, key=lambda op: op.name):
+        if not _reserved(function_name(op.name)):  # TensorFlow makes no function of such an op
+            ops.append(_template_values(op))
     return templates.render(Path(__file__).with_name("stub.pyi.j2"), ops=ops)
+
+
+def _template_values(op: Definition) -> dict[str, object]:
+    fields = []
+    if len(op.outputs) > 1:
+        fields = [(_name(output), _output(output)) for output in op.outputs]
+    return {
+        "function": function_name(op.name),
+        "raw": op.name.replace(">", "_"),
+        "parameters": _parameters(op),
+        "fields": fields,
+        "returns": _returns(op),
+        "doc": _docstring(op),
+    }
 
 
 def _reserved(name: str) -> bool:
@@ -44,7 +50,9 @@ def _reserved(name: str) -> bool:
 
 
 def _name(value: Value) -> str:
-    return value.name + "_" * _reserved(value.name)
+    if _reserved(value.name):
+        return f"{value.name}_"
+    return value.name
 
 
 def _ordered(op: Definition) -> list[Value]:
@@ -52,11 +60,16 @@ def _ordered(op: Definition) -> list[Value]:
 
 
 def _parameters(op: Definition) -> str:
-    def one(value: Value) -> str:
-        type = f"Sequence[{_TYPES[value.type]}]" if value.is_list else _TYPES[value.type]
-        return f"{_name(value)}: {type}{' = ...' * value.has_default}"
+    return ", ".join([*map(_parameter, _ordered(op)), "name: str | None = ..."])
 
-    return ", ".join([*map(one, _ordered(op)), "name: str | None = ..."])
+
+def _parameter(value: Value) -> str:
+    annotation = _TYPES[value.type]
+    if value.is_list:
+        annotation = f"Sequence[{annotation}]"
+    if value.has_default:
+        return f"{_name(value)}: {annotation} = ..."
+    return f"{_name(value)}: {annotation}"
 
 
 def _output(value: Value) -> str:
@@ -64,17 +77,23 @@ def _output(value: Value) -> str:
 
 
 def _returns(op: Definition) -> str:
-    if len(op.outputs) > 1:
-        return f"_{op.name.replace('>', '_')}Output"
-    return _output(op.outputs[0]) if op.outputs else "tf.Operation | None"
+    if not op.outputs:
+        return "tf.Operation | None"
+    if len(op.outputs) == 1:
+        return _output(op.outputs[0])
+    return f"_{op.name.replace('>', '_')}Output"
 
 
 def _docstring(op: Definition) -> str:
-    def section(title: str, values: Iterable[Value]) -> str:
-        entries = [f"{_name(one)}: {one.doc}".replace("\n", "\n    ") for one in values if one.doc]
-        return f"\n\n{title}:\n" + textwrap.indent("\n".join(entries), "    ") if entries else ""
-
     text = op.doc or f"The {op.name} op."
-    text += section("Args", _ordered(op)) + section("Returns", op.outputs)
+    text += _section("Args", _ordered(op))
+    text += _section("Returns", op.outputs)
     quoted = printable(text).replace("\\", "\\\\").replace('"', '\\"')
     return textwrap.indent(f'"""{quoted}\n"""', "    ")
+
+
+def _section(title: str, values: Iterable[Value]) -> str:
+    entries = [f"{_name(one)}: {one.doc}".replace("\n", "\n    ") for one in values if one.doc]
+    if not entries:
+        return ""
+    return f"\n\n{title}:\n" + textwrap.indent("\n".join(entries), "    ")

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from tfsmith import cache, process
-from tfsmith.ops.build.builder import Options
+from tfsmith.ops.build.options import Options
 from tfsmith.problems import TfsmithError, diagnose
 from tfsmith.toolchain import conda, cxx
 
@@ -39,8 +39,8 @@ def options(base: Options, *, portable: bool) -> Options:
         ) from None
     # No C++ object leaves a portable op, so it can have a private libstdc++. A classic op passes
     # streams and strings to TensorFlow, and must share the system's.
-    runtime = ["-static-libstdc++"] if portable else [f"-L{link_files}"]
-    link = [f"-specs={link_files / 'specs'}", *runtime, "-fuse-ld=bfd", "-s"]
+    runtime = "-static-libstdc++" if portable else f"-L{link_files}"
+    link = [f"-specs={link_files / 'specs'}", runtime, "-fuse-ld=bfd", "-s"]
     link += ["-Wl,--exclude-libs,libstdc++.a", "-Wl,--gc-sections", "-Wl,--as-needed"]
     return msgspec.structs.replace(
         base,
@@ -51,6 +51,7 @@ def options(base: Options, *, portable: bool) -> Options:
 
 
 def _hide(folder: Path) -> str:
+    """Return the flag that keeps a folder's path out of the binaries."""
     return f"-ffile-prefix-map={folder}{os.sep}="
 
 

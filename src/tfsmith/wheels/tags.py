@@ -48,7 +48,9 @@ def host_tag() -> str:
     # The compiler builds for this macOS unless told otherwise. From 11, tags name only the major.
     version = os.environ.get("MACOSX_DEPLOYMENT_TARGET") or platform.mac_ver()[0]
     major, minor = [*version.split("."), "0"][:2]
-    return f"macosx_{major}_{minor if major == '10' else 0}_{platform.machine()}"
+    if major != "10":
+        minor = "0"
+    return f"macosx_{major}_{minor}_{platform.machine()}"
 
 
 def widest(wheel: Path) -> str:
@@ -59,35 +61,61 @@ def widest(wheel: Path) -> str:
     if sys.platform != "linux":
         return host_tag()
     audit = _audit(wheel)
-    # `show` cannot be told to ignore TensorFlow's libraries, so look for the tags that have no
-    # other obstacle.
-    obstacles = {tag: one.reasons() for tag, one in audit.policy_upgrades.items()}
-    possible = [audit.overall_tag, *(tag for tag, reasons in obstacles.items() if not reasons)]
-    needed = _glibc(audit.sym_tag)
-    allowed = [glibc for glibc in map(_glibc, possible) if needed and glibc and glibc >= needed]
+    allowed = _allowed_glibcs(audit)
     if allowed and not audit.unsupported_isa:
-        glibc, machine = max(min(allowed), OLDEST_GLIBC), platform.machine()
-        tag = "manylinux_{}_{}_{}".format(*glibc, machine)
-        # pip before 20.3 knows only the older name.
-        return f"manylinux2014_{machine}.{tag}" if glibc == OLDEST_GLIBC else tag
-    reasons = obstacles[max(obstacles, key=_glibc)] if obstacles else []
-    if audit.unsupported_isa:
-        reasons.append("it needs instructions that not every processor has")
-    progress.warn(diagnose("wheel-not-manylinux", reasons or [f"auditwheel gives {audit.sym_tag}"]))
+        return _manylinux(max(min(allowed), OLDEST_GLIBC))
+    progress.warn(diagnose("wheel-not-manylinux", _why_not_manylinux(audit)))
     return host_tag()
 
 
+def _allowed_glibcs(audit: _Audit) -> list[tuple[int, ...]]:
+    """Return the glibc version of each manylinux tag that is true of a wheel."""
+    needed = _glibc(audit.sym_tag)
+    if not needed:
+        return []
+    # `show` cannot be told to ignore TensorFlow's libraries, so look for the tags that have no
+    # other obstacle.
+    unblocked = [tag for tag, obstacles in audit.policy_upgrades.items() if not obstacles.reasons()]
+    versions = map(_glibc, [audit.overall_tag, *unblocked])
+    return [glibc for glibc in versions if glibc >= needed]
+
+
+def _manylinux(glibc: tuple[int, ...]) -> str:
+    major, minor = glibc
+    machine = platform.machine()
+    tag = f"manylinux_{major}_{minor}_{machine}"
+    if glibc == OLDEST_GLIBC:  # pip before 20.3 knows only the older name
+        return f"manylinux2014_{machine}.{tag}"
+    return tag
+
+
+def _why_not_manylinux(audit: _Audit) -> list[str]:
+    reasons = []
+    if audit.policy_upgrades:
+        newest = max(audit.policy_upgrades, key=_glibc)
+        reasons = audit.policy_upgrades[newest].reasons()
+    if audit.unsupported_isa:
+        reasons.append("it needs instructions that not every processor has")
+    return reasons or [f"auditwheel gives {audit.sym_tag}"]
+
+
 def _glibc(tag: str) -> tuple[int, ...]:
+    """Return the glibc version in a manylinux tag, or an empty one for any other tag."""
     match = re.match(r"manylinux_(\d+)_(\d+)_", tag)
-    return tuple(map(int, match.groups())) if match else ()
+    if not match:
+        return ()
+    return int(match[1]), int(match[2])
 
 
 def _audit(wheel: Path) -> _Audit:
     # Under pip's build isolation, our own packages are not where a new interpreter looks.
     spec = find_spec("auditwheel")
-    home = {"PYTHONPATH": str(Path(spec.origin).parents[1])} if spec and spec.origin else {}
+    env = dict(os.environ)
+    if spec and spec.origin:
+        env["PYTHONPATH"] = str(Path(spec.origin).parents[1])
     argv = [sys.executable, "-m", "auditwheel", "show", "--json", wheel.name]
-    output = process.run(argv, env=os.environ | home, cwd=wheel.parent).check("auditwheel show")
+    output = process.run(argv, env=env, cwd=wheel.parent).check("auditwheel show")
     # Its warnings come in the same text, each on a line of its own.
-    document = re.search(r"^\{$.*^\}$|^\{[^\n]*\}$", output, re.MULTILINE | re.DOTALL)
-    return msgspec.json.decode(document[0] if document else output, type=_Audit)
+    if document := re.search(r"^\{$.*^\}$|^\{[^\n]*\}$", output, re.MULTILINE | re.DOTALL):
+        output = document[0]
+    return msgspec.json.decode(output, type=_Audit)

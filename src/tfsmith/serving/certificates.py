@@ -12,18 +12,34 @@ _X509_DATE_ERRORS = (9, 10)  # not yet valid, and expired
 
 def fault(tls: Tls) -> str | None:
     """Return why clients could not connect with this config, or None if they could."""
-    for field, text, kind in (
+    return _missing_pem(tls) or _damaged_certificate(tls) or _handshake_fault(tls)
+
+
+def _missing_pem(tls: Tls) -> str | None:
+    fields = [
         ("server_key", tls.key, "PRIVATE KEY"),
         ("server_cert", tls.certificate, "CERTIFICATE"),
-        ("custom_ca", tls.authority, "CERTIFICATE"),
-    ):
-        if f"{kind}-----" not in text and (text or field != "custom_ca" or tls.verify_clients):
+    ]
+    if tls.authority or tls.verify_clients:
+        fields.append(("custom_ca", tls.authority, "CERTIFICATE"))
+    for field, text, kind in fields:
+        if f"{kind}-----" not in text:
             return f"{field} must hold the PEM text of a {kind.lower()}, not a file's name"
+    return None
+
+
+def _damaged_certificate(tls: Tls) -> str | None:
     for field, text in (("server_cert", tls.certificate), ("custom_ca", tls.authority)):
+        if not text:
+            continue
         try:
-            _trusting(text or tls.certificate)
+            _trusting(text)
         except (ssl.SSLError, TypeError, ValueError):
             return f"{field} is damaged; each of its line breaks must be written as \\n"
+    return None
+
+
+def _handshake_fault(tls: Tls) -> str | None:
     try:
         return _date_fault(server_context(tls), tls.certificate)
     except PermissionError:
@@ -59,10 +75,14 @@ def _trusting(certificates: str) -> ssl.SSLContext:
 
 
 def _date_fault(context: ssl.SSLContext, certificate: str) -> str | None:
-    """The standard library checks a certificate's dates only in a handshake, so this makes one."""
-    there, back = ssl.MemoryBIO(), ssl.MemoryBIO()
-    client = _trusting(certificate).wrap_bio(back, there)
-    server = context.wrap_bio(there, back, server_side=True)
+    """Return the fault of a certificate that has expired, or is not valid yet.
+
+    The standard library checks the dates only in a handshake, so this makes one in memory.
+    """
+    to_server = ssl.MemoryBIO()
+    to_client = ssl.MemoryBIO()
+    client = _trusting(certificate).wrap_bio(to_client, to_server)
+    server = context.wrap_bio(to_server, to_client, server_side=True)
     try:
         for side in (client, server, client):
             with suppress(ssl.SSLWantReadError):

@@ -11,7 +11,8 @@ MODULES = ("grpc", "httptools", "numpy", "orjson", "uvloop")
 
 def require() -> None:
     """Raise TfsmithError if this environment cannot run the server."""
-    if missing := [name for name in MODULES if not find_spec(name)]:
+    missing = [name for name in MODULES if not find_spec(name)]
+    if missing:
         evidence = [f"missing: {', '.join(missing)}"]
         raise TfsmithError.of("serve-not-installed", evidence, install_command("serve"))
 

@@ -12,21 +12,26 @@ from tfsmith.serving import extra
 
 # Each scheme's fsspec package, and the extra of tfsmith that installs it.
 SCHEMES = {"s3": ("s3fs", "s3"), "gs": ("gcsfs", "gcs")}
-CONNECT_SECONDS, READ_SECONDS = 5, 30
+CONNECT_SECONDS = 5
+READ_SECONDS = 30
+MAX_REASON = 300
 
 
 def is_url(location: str) -> bool:
     """Return whether a location is a URL. Raises TfsmithError for one that cannot be read."""
-    if not (match := re.match(r"(\w\w+)://", location)):
+    match = re.match(r"(\w\w+)://", location)
+    if not match:
         return False
-    if match[1] not in SCHEMES or not re.match(r"[\w.-]+(/|$)", location[match.end() :]):
+    names_bucket = re.match(r"[\w.-]+(/|$)", location[match.end() :])
+    if match[1] not in SCHEMES or not names_bucket:
         raise TfsmithError.of("remote-model-path", path=credentials.split(location)[0])
     return True
 
 
 def extra_for(url: str) -> str:
     """Return the extra of tfsmith that reading a URL needs."""
-    return SCHEMES[url.partition(":")[0]][1]
+    _, name = SCHEMES[url.partition(":")[0]]
+    return name
 
 
 @contextmanager
@@ -37,26 +42,48 @@ def opened(url: str) -> Iterator[tuple[Any, str]]:
         import fsspec
 
         # Without its cache, a listing shows what is there now.
-        options = {"use_listings_cache": False, **(_s3_options() if scheme == "s3" else {})}
+        options: dict[str, Any] = {"use_listings_cache": False}
+        if scheme == "s3":
+            options |= _s3_options()
         yield fsspec.filesystem(scheme, **options), path.rstrip("/")
     except ImportError:
-        evidence, fix = [f"missing: {SCHEMES[scheme][0]}"], extra.install_command(extra_for(url))
-        raise TfsmithError.of("serve-not-installed", evidence, fix) from None
+        package, name = SCHEMES[scheme]
+        fix = extra.install_command(name)
+        raise TfsmithError.of("serve-not-installed", [f"missing: {package}"], fix) from None
     except TfsmithError:
         raise
     except Exception as error:  # each store's client has errors of its own
-        reason = "it does not exist" if isinstance(error, FileNotFoundError) else error
-        reason = credentials.redact(str(reason))[:300] or type(error).__name__
-        raise TfsmithError.of("store-unreachable", url=url, reason=reason) from None
+        raise TfsmithError.of("store-unreachable", url=url, reason=_reason(error)) from None
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, FileNotFoundError):
+        return "it does not exist"
+    return credentials.redact(str(error))[:MAX_REASON] or type(error).__name__
 
 
 def _s3_options() -> dict[str, Any]:
-    """TensorFlow has variables of its own for S3, which a Serving deployment will have set."""
-    waits = {"connect_timeout": CONNECT_SECONDS, "read_timeout": READ_SECONDS}
+    """Return the options of s3fs.
+
+    They follow TensorFlow's own variables for S3, which a Serving deployment will have set.
+    """
     client: dict[str, Any] = {}
     if endpoint := os.environ.get("S3_ENDPOINT"):
-        scheme = "http" if os.environ.get("S3_USE_HTTPS") == "0" else "https"
-        client["endpoint_url"] = endpoint if "://" in endpoint else f"{scheme}://{endpoint}"
-    if region := os.environ.get("AWS_REGION") or os.environ.get("S3_REGION"):
+        client["endpoint_url"] = _with_scheme(endpoint)
+    region = os.environ.get("AWS_REGION") or os.environ.get("S3_REGION")
+    if region:
         client["region_name"] = region
-    return {"client_kwargs": client, "config_kwargs": {**waits, "retries": {"max_attempts": 0}}}
+    config = {
+        "connect_timeout": CONNECT_SECONDS,
+        "read_timeout": READ_SECONDS,
+        "retries": {"max_attempts": 0},
+    }
+    return {"client_kwargs": client, "config_kwargs": config}
+
+
+def _with_scheme(endpoint: str) -> str:
+    if "://" in endpoint:
+        return endpoint
+    if os.environ.get("S3_USE_HTTPS") == "0":
+        return f"http://{endpoint}"
+    return f"https://{endpoint}"

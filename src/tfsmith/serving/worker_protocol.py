@@ -8,11 +8,14 @@ answers with a `WorkerReply`.
 import os
 import socket
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
 
 from tfsmith.serving.options import Grpc, Limits, Rest, Runtime
+
+if TYPE_CHECKING:
+    from tfsmith.problems import TfsmithError
 
 PULSE_SECONDS = 1
 DRAIN_SECONDS = 25  # within the 30 that Kubernetes allows by default
@@ -32,6 +35,11 @@ class Version(msgspec.Struct, frozen=True):
     folder: Path
     stamp: str
     url: str | None = None
+
+    @property
+    def location(self) -> str | Path:
+        """Where the owner keeps it, which is the place that messages name."""
+        return self.url or self.folder
 
 
 class Failure(msgspec.Struct, frozen=True):
@@ -115,15 +123,16 @@ class Channel(Generic[T]):
     def __init__(self, end: socket.socket, incoming: Any) -> None:
         self.socket = end
         self._lines = end.makefile("rb")
-        self._decoder = msgspec.json.Decoder(incoming, dec_hook=lambda _, name: _path(name))
+        self._decoder = msgspec.json.Decoder(incoming, dec_hook=_decode_path)
 
     def send(self, message: msgspec.Struct) -> None:
-        """Raises OSError if the other end is gone."""
-        self.socket.sendall(msgspec.json.encode(message, enc_hook=_name) + b"\n")
+        """Send a message. Raises OSError if the other end is gone."""
+        self.socket.sendall(msgspec.json.encode(message, enc_hook=_encode_path) + b"\n")
 
     def receive(self) -> T:
-        """Raises OSError if the other end is gone, or the socket's timeout passes."""
-        if not (line := self._lines.readline()).endswith(b"\n"):
+        """Return the next message. Raises OSError if the other end is gone, or on a timeout."""
+        line = self._lines.readline()
+        if not line.endswith(b"\n"):
             raise ConnectionResetError
         message: T = self._decoder.decode(line)
         return message
@@ -139,9 +148,16 @@ def sendable(text: object) -> str:
     return str(text).encode(errors="replace").decode()
 
 
-def _name(path: Path) -> str:
+def one_line(error: "TfsmithError") -> str:
+    """Return an error's first problem and its evidence, as the message of a `Failure`."""
+    first = error.diagnoses[0]
+    return sendable("; ".join([first.summary, *first.evidence]))
+
+
+def _encode_path(path: Path) -> str:
+    """Return a path's bytes in hexadecimal, since JSON cannot hold one that is not UTF-8."""
     return os.fsencode(path).hex()
 
 
-def _path(name: str) -> Path:
-    return Path(os.fsdecode(bytes.fromhex(name)))
+def _decode_path(_type: type, encoded: str) -> Path:
+    return Path(os.fsdecode(bytes.fromhex(encoded)))

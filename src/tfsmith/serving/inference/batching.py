@@ -9,13 +9,11 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Hashable, Sequence
-
-import numpy as np
+from collections.abc import Hashable
 
 from tfsmith.runtime.capi import Code, StatusError
-from tfsmith.runtime.dtypes import Array
-from tfsmith.serving.inference import metrics
+from tfsmith.serving.inference import arrays, metrics
+from tfsmith.serving.inference.arrays import Shapes
 from tfsmith.serving.inference.callers import Caller
 from tfsmith.serving.inference.merging import Merging, Padding
 from tfsmith.serving.inference.metrics import Metrics
@@ -27,16 +25,15 @@ from tfsmith.serving.inference.threads import Threads
 # The event loop's timers count whole milliseconds, so a thread does the end of a batch's wait.
 THREAD_WAIT_SECONDS = 0.002
 
-Shapes = list[tuple[int, ...]]
-
 
 def rows_to_merge(merging: Merging, feeds: Tensors) -> int:
     """Return the number of rows that all inputs share, or 0 if the request must run alone."""
-    sizes = {len(array) if array.ndim and array.size else 0 for array in feeds.values()}
-    rows, options = sizes.pop() if len(sizes) == 1 else 0, merging.options
+    rows = arrays.shared_rows(feeds)
+    options = merging.options
     if options.max_request is None:
-        return rows if rows <= options.max_size else 0
-    if rows > options.max_request:
+        if rows > options.max_size:
+            return 0
+    elif rows > options.max_request:
         fault = f"has {rows} rows, but max_batch_size is {options.max_request}"
         raise invalid_input(next(iter(feeds)), fault)
     return rows
@@ -46,7 +43,9 @@ class Batcher:
     """Gathers one worker's requests into batches. A padded batch has at most `max_bytes`."""
 
     def __init__(self, threads: Threads, runner: Runner, recorder: Metrics, max_bytes: int) -> None:
-        self.threads, self.runner, self.recorder = threads, runner, recorder
+        self.threads = threads
+        self.runner = runner
+        self.recorder = recorder
         self.lock = threading.Lock()
         """Guards `open`, the batches in it, and each signature's count of queued rows."""
         self.open: dict[Hashable, Batch] = {}
@@ -63,16 +62,16 @@ class Batcher:
     ) -> "asyncio.Future[Tensors]":
         """Queue a request, in pieces if it is larger than a batch. Raises StatusError."""
         size = merging.options.max_size
-        if merging.queued_rows and merging.queued_rows + rows > merging.options.max_batches * size:
+        capacity = merging.options.max_batches * size
+        if merging.queued_rows and merging.queued_rows + rows > capacity:
             raise overloaded(f"the batching queue of signature {quoted(signature.name)} is full")
         if rows <= size:
             return self._enqueue(signature, merging, keys, Request(feeds, caller, rows))
-        pieces = [
-            Request(_rows(feeds, start, size), caller, min(size, rows - start))
-            for start in range(0, rows, size)
-        ]
+        answers = []
+        for start in range(0, rows, size):
+            piece = Request(arrays.rows(feeds, start, size), caller, min(size, rows - start))
+            answers.append(self._enqueue(signature, merging, keys, piece, may_pad=False))
         whole: asyncio.Future[Tensors] = asyncio.get_running_loop().create_future()
-        answers = [self._enqueue(signature, merging, keys, piece, pads=False) for piece in pieces]
         asyncio.gather(*answers).add_done_callback(lambda done: _reassemble(done, whole))
         return whole
 
@@ -82,18 +81,23 @@ class Batcher:
         merging: Merging,
         keys: tuple[str, ...],
         request: Request,
-        pads: bool = True,
+        may_pad: bool = True,
     ) -> "asyncio.Future[Tensors]":
         shapes = [array.shape[1:] for array in request.feeds.values()]
-        pads = pads and merging.can_pad(request.feeds)
-        kind = (signature, keys, *(map(len, shapes) if pads else shapes))
+        # Requests of one kind can share a batch. With padding, only their ranks must agree.
+        kind: Hashable
+        if may_pad and merging.can_pad(request.feeds):
+            kind = (signature, keys, *map(len, shapes))
+        else:
+            kind = (signature, keys, *shapes)
         with self.lock:
             batch = self.open.get(kind)
             if batch and not batch.has_room(request, shapes, self._max_bytes):
                 batch.close()
                 batch = None
             if not batch:
-                batch = self.open[kind] = Batch(self, kind, signature, merging, keys, shapes)
+                batch = Batch(self, kind, signature, merging, keys, shapes)
+                self.open[kind] = batch
             batch.add(request, shapes)
         return request.answer
 
@@ -110,8 +114,12 @@ class Batch:
         keys: tuple[str, ...],
         shapes: Shapes,
     ) -> None:
-        self._batcher, self._kind, self._keys, self._shapes = batcher, kind, keys, shapes
-        self._signature, self._merging = signature, merging
+        self._batcher = batcher
+        self._kind = kind
+        self._signature = signature
+        self._merging = merging
+        self._keys = keys
+        self._shapes = shapes
         self._requests: list[Request] = []
         self._rows = 0
         self._sizes: list[tuple[int, int]] = []  # of each run: its rows, without and with filler
@@ -131,12 +139,14 @@ class Batch:
 
     def has_room(self, request: Request, shapes: Shapes, max_bytes: int) -> bool:
         """Return whether a request fits, counting the padding that it would bring."""
-        if (rows := self._rows + request.rows) > self._merging.options.max_size:
+        rows = self._rows + request.rows
+        if rows > self._merging.options.max_size:
             return False
         if shapes == self._shapes and not self._uneven:
             return True
-        inputs = zip(_widest(self._shapes, shapes), request.feeds.values(), strict=True)
-        return rows * sum(math.prod(shape) * array.itemsize for shape, array in inputs) <= max_bytes
+        inputs = zip(arrays.widest(self._shapes, shapes), request.feeds.values(), strict=True)
+        row_bytes = sum(math.prod(shape) * array.itemsize for shape, array in inputs)
+        return rows * row_bytes <= max_bytes
 
     def add(self, request: Request, shapes: Shapes) -> None:
         """Take a request. The caller holds the batcher's lock."""
@@ -145,7 +155,8 @@ class Batch:
         self._merging.queued_rows += request.rows
         self.deadline = max(self.deadline, request.caller.deadline)
         if shapes != self._shapes:
-            self._shapes, self._uneven = _widest(self._shapes, shapes), True
+            self._shapes = arrays.widest(self._shapes, shapes)
+            self._uneven = True
         if self._rows == self._merging.options.max_size:
             self.close()
 
@@ -185,7 +196,8 @@ class Batch:
             series(metrics.BATCH_SIZES).observe(size)
 
     def _answer(self, requests: list[Request]) -> None:
-        if not (requests := [request for request in requests if request.is_wanted()]):
+        requests = [request for request in requests if request.is_wanted()]
+        if not requests:
             return
         try:
             self._run_together(requests)
@@ -195,33 +207,51 @@ class Batch:
                 requests[0].outcome = metrics.as_status(error)
                 return
         # One bad request must not fail the others, nor show them its values in an error.
-        self._answer(requests[: len(requests) // 2])
-        self._answer(requests[len(requests) // 2 :])
+        half = len(requests) // 2
+        self._answer(requests[:half])
+        self._answer(requests[half:])
 
     def _run_together(self, requests: list[Request]) -> None:
-        signature, run = self._signature, self._batcher.runner.run
         parts = [request.feeds for request in requests]
-        if padded := self._uneven and len(parts) > 1:
-            parts = [_padded(part, self._shapes) for part in parts]
+        is_padded = self._uneven and len(parts) > 1
+        if is_padded:
+            parts = [arrays.padded(part, self._shapes) for part in parts]
         rows = sum(request.rows for request in requests)
-        size = next((size for size in self._merging.options.allowed_sizes if size >= rows), rows)
+        size = self._allowed_size(rows)
         if size > rows:
-            parts += [_rows(parts[0], 0, 1)] * (size - rows)
+            filler = arrays.rows(parts[0], 0, 1)
+            parts += [filler] * (size - rows)
         self._sizes.append((rows, size))
-        outputs = run(signature, _joined(parts), self._keys, self.deadline)
+
+        outputs = self._run_graph(arrays.joined(parts))
         if len(parts) == 1:
             requests[0].outcome = outputs
         elif all(array.shape[:1] == (size,) for array in outputs.values()):
-            start = 0
-            for request in requests:
-                own = _rows(outputs, start, request.rows)
-                crops = padded and self._merging.padding is Padding.CROPPED
-                request.outcome = _cropped(own, request.feeds) if crops else own
-                start += request.rows
+            crops = is_padded and self._merging.padding is Padding.CROPPED
+            _share_out(outputs, requests, crops=crops)
         else:
-            _stop_merging(signature)
+            _stop_merging(self._signature)
             for request in requests:
-                request.outcome = run(signature, request.feeds, self._keys, self.deadline)
+                request.outcome = self._run_graph(request.feeds)
+
+    def _allowed_size(self, rows: int) -> int:
+        for size in self._merging.options.allowed_sizes:
+            if size >= rows:
+                return size
+        return rows
+
+    def _run_graph(self, feeds: Tensors) -> Tensors:
+        return self._batcher.runner.run(self._signature, feeds, self._keys, self.deadline)
+
+
+def _share_out(outputs: Tensors, requests: list[Request], *, crops: bool) -> None:
+    start = 0
+    for request in requests:
+        own = arrays.rows(outputs, start, request.rows)
+        if crops:
+            own = arrays.cropped(own, request.feeds)
+        request.outcome = own
+        start += request.rows
 
 
 def _stop_merging(signature: Signature) -> None:
@@ -243,40 +273,7 @@ def _reassemble(pieces: "asyncio.Future[list[Tensors]]", whole: "asyncio.Future[
         whole.set_exception(error)
         return
     try:
-        whole.set_result(_joined(pieces.result()))
+        whole.set_result(arrays.joined(pieces.result()))
     except ValueError:
         reason = "the request was split into batches whose outputs differ in shape"
         whole.set_exception(StatusError(Code.FAILED_PRECONDITION, reason))
-
-
-def _rows(tensors: Tensors, start: int, count: int) -> Tensors:
-    return {key: array[start : start + count] for key, array in tensors.items()}
-
-
-def _joined(parts: Sequence[Tensors]) -> Tensors:
-    if len(parts) == 1:
-        return parts[0]
-    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-
-
-def _widest(these: Shapes, those: Shapes) -> Shapes:
-    return [tuple(map(max, this, that)) for this, that in zip(these, those, strict=True)]
-
-
-def _padded(feeds: Tensors, shapes: Shapes) -> Tensors:
-    """As in TensorFlow Serving, each tensor is padded with its own first element."""
-    padded = {}
-    for (key, array), shape in zip(feeds.items(), shapes, strict=True):
-        padded[key] = wide = np.empty((len(array), *shape), array.dtype)
-        wide[...] = array.ravel()[:1]
-        wide[_corner(array)] = array
-    return padded
-
-
-def _cropped(outputs: Tensors, feeds: Tensors) -> Tensors:
-    corner = _corner(next(iter(feeds.values())))
-    return {key: np.ascontiguousarray(array[corner]) for key, array in outputs.items()}
-
-
-def _corner(array: Array) -> tuple[slice, ...]:
-    return tuple(map(slice, array.shape))

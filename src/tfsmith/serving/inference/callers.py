@@ -11,6 +11,10 @@ import msgspec
 from tfsmith.runtime.capi import Code, StatusError
 
 
+def _never() -> bool:
+    return False
+
+
 class Caller(msgspec.Struct):
     """A client. It waits until `deadline`, by `time.monotonic`, or until `gone` returns True.
 
@@ -18,7 +22,7 @@ class Caller(msgspec.Struct):
     """
 
     deadline: float = math.inf
-    gone: Callable[[], bool] = bool
+    gone: Callable[[], bool] = _never
     version: str = ""
 
     def check(self) -> None:
@@ -51,13 +55,16 @@ class Deadlines:
     def _set_timer(self, deadline: float) -> None:
         if self._timer:
             self._timer.cancel()
-        self._next, seconds = deadline, max(deadline - time.monotonic(), 0.001)
+        self._next = deadline
+        seconds = max(deadline - time.monotonic(), 0.001)
         self._timer = asyncio.get_running_loop().call_later(seconds, self._expire)
 
     def _expire(self) -> None:
-        now, self._next = time.monotonic(), math.inf
+        now = time.monotonic()
+        self._next = math.inf
         for answer, deadline in self.waiting.items():
             if deadline <= now and not answer.done():
                 answer.set_exception(too_late())
-        if later := [deadline for deadline in self.waiting.values() if now < deadline < math.inf]:
+        later = [deadline for deadline in self.waiting.values() if now < deadline < math.inf]
+        if later:
             self._set_timer(min(later))

@@ -50,8 +50,10 @@ def decide(
     """
     from tfsmith.models import rowwise
 
-    if not vouched and (reason := rowwise.why_not(meta_graph, name)):
-        return None, f"is not merged: {reason}. If its rows are independent, add {VOUCH_FLAG}"
+    if not vouched:
+        reason = rowwise.why_not(meta_graph, name)
+        if reason:
+            return None, f"is not merged: {reason}. If its rows are independent, add {VOUCH_FLAG}"
     if not (options.pad and varies):
         return Merging(options), None
     if rowwise.is_elementwise(meta_graph, name):

@@ -35,7 +35,7 @@ def invalid(message: str) -> StatusError:
 
 
 def invalid_input(name: str, fault: object) -> StatusError:
-    """Return the error for one input. `fault` goes on from its name."""
+    """Return the error for one input. `fault` is the rest of the sentence, after its name."""
     return invalid(f"input {quoted(name)} {fault}")
 
 

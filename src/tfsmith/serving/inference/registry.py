@@ -40,7 +40,7 @@ class Registry:
 
     def versions(self) -> list[Version]:
         """Return every version that is served."""
-        return [version for listing in self._listings.values() for version in listing.versions]
+        return [servable.version for servable in self.servables()]
 
     def servables(self) -> list[Servable]:
         """Return every version that is served, as it is loaded."""
@@ -48,7 +48,10 @@ class Registry:
 
     def failures(self) -> list[Failure]:
         """Return why each version that should be served is not."""
-        return [one for listing in self._listings.values() for one in listing.failures.values()]
+        failures: list[Failure] = []
+        for listing in self._listings.values():
+            failures += listing.failures.values()
+        return failures
 
     def find(self, address: Address) -> Servable:
         """Return the version that serves an address. Raises StatusError."""
@@ -59,20 +62,23 @@ class Registry:
 
     def status(self, address: Address) -> list[tuple[int, Failure | None]]:
         """Return versions, newest first, each with its failure unless it is served."""
-        number = self._number(address)
+        wanted = self._number(address)
         states: dict[int, Failure | None] = {}
         if listing := self._listings.get(address.model):
-            states = {**listing.failures, **{version.number: None for version in listing.versions}}
-        found = [(key, states[key]) for key in sorted(states)[::-1] if number in (None, key)]
-        if not found:
-            raise _not_found(address.model, number)
-        return found
+            states.update(listing.failures)
+            for version in listing.versions:
+                states[version.number] = None
+        numbers = [number for number in states if wanted is None or number == wanted]
+        if not numbers:
+            raise _not_found(address.model, wanted)
+        return [(number, states[number]) for number in sorted(numbers, reverse=True)]
 
     def _number(self, address: Address) -> int | None:
         if not address.model:
             raise invalid("the request names no model")
-        if address.label is None or not (listing := self._listings.get(address.model)):
+        if address.label is None or address.model not in self._listings:
             return address.number
+        listing = self._listings[address.model]
         if address.label not in listing.labels:
             known = f"model {quoted(address.model)}, which has {listed(listing.labels)}"
             raise invalid(f"the version label {quoted(address.label)} is not in {known}")
@@ -80,6 +86,8 @@ class Registry:
 
 
 def _not_found(model: str, number: int | None) -> StatusError:
-    """Clients of TensorFlow Serving match on these words."""
-    which = f"Latest({model:.200})" if number is None else f"Specific({model:.200}, {number})"
+    """Return the error in TensorFlow Serving's words, which its clients match on."""
+    which = f"Specific({model:.200}, {number})"
+    if number is None:
+        which = f"Latest({model:.200})"
     return StatusError(Code.NOT_FOUND, f"Servable not found for request: {which}")

@@ -30,20 +30,26 @@ class Runner:
     def run(
         self, signature: Signature, feeds: Tensors, keys: tuple[str, ...], deadline: float
     ) -> Tensors:
-        """Return the outputs. It is for a thread. Raises StatusError."""
+        """Return the outputs. Call it in a thread, never on the event loop. Raises StatusError."""
         start = time.monotonic()
-        timed = signature.loops and deadline < math.inf
-        timed = timed and self._timed_failures < MAX_TIMED_FAILURES
-        # Overdue kernels may hold all of the runtime's own threads, but never this one.
-        here = not timed and (signature.seconds < SERIAL_SECONDS or self._clogged())
-        try:
-            outputs = signature.run(feeds, keys, deadline - start if timed else None, here)
-        except StatusError:
-            self._timed_failures += timed
-            raise
+        could_overrun = signature.loops and deadline < math.inf
+        if could_overrun and self._timed_failures < MAX_TIMED_FAILURES:
+            try:
+                outputs = signature.run(feeds, keys, deadline - start)
+            except StatusError:
+                self._timed_failures += 1
+                raise
+        else:
+            # Overdue kernels may hold all of the runtime's own threads, but never this one.
+            in_this_thread = signature.seconds < SERIAL_SECONDS or self._clogged()
+            outputs = signature.run(feeds, keys, None, in_this_thread)
+
         seconds = time.monotonic() - start
-        # It rises slowly, since the system holds up a single call now and then.
-        signature.seconds = min(seconds, signature.seconds * 1.2) if signature.seconds else seconds
+        if signature.seconds:
+            # The estimate rises slowly, since the system holds up a single call now and then.
+            signature.seconds = min(seconds, signature.seconds * 1.2)
+        else:
+            signature.seconds = seconds
         self._graph_runs.observe(seconds * 1e6)
         return outputs
 
@@ -54,7 +60,9 @@ class Request:
     __slots__ = ("answer", "caller", "feeds", "outcome", "queued", "rows")
 
     def __init__(self, feeds: Tensors, caller: Caller, rows: int = 0) -> None:
-        self.feeds, self.caller, self.rows = feeds, caller, rows
+        self.feeds = feeds
+        self.caller = caller
+        self.rows = rows
         self.answer: asyncio.Future[Tensors] = asyncio.get_running_loop().create_future()
         self.outcome: Tensors | Exception | None = None
         self.queued = time.monotonic()
@@ -70,7 +78,8 @@ class Request:
 
     def resolve(self) -> None:
         """Give the client its outcome, on the event loop."""
-        outcome, self.outcome = self.outcome, None
+        outcome = self.outcome
+        self.outcome = None
         if outcome is None or self.answer.done():
             return
         if isinstance(outcome, Exception):
@@ -87,20 +96,23 @@ class SingleRun:
     def __init__(
         self, runner: Runner, signature: Signature, keys: tuple[str, ...], request: Request
     ) -> None:
-        self._runner, self._signature, self._keys, self._request = runner, signature, keys, request
+        self._runner = runner
+        self._signature = signature
+        self._keys = keys
+        self._request = request
         self.quick = signature.seconds < QUICK_SECONDS
         self.deadline = request.caller.deadline
 
     def run(self) -> None:
         """Run it, unless its client has left."""
-        if (request := self._request).is_wanted():
-            try:
-                outputs = self._runner.run(
-                    self._signature, request.feeds, self._keys, self.deadline
-                )
-                request.outcome = outputs
-            except Exception as error:
-                request.outcome = metrics.as_status(error)
+        request = self._request
+        if not request.is_wanted():
+            return
+        try:
+            outputs = self._runner.run(self._signature, request.feeds, self._keys, self.deadline)
+            request.outcome = outputs
+        except Exception as error:
+            request.outcome = metrics.as_status(error)
 
     def finish(self) -> None:
         """Answer the client."""

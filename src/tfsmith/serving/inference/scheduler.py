@@ -30,9 +30,11 @@ class Scheduler:
         self._turn = asyncio.Lock()
         self._threads = Threads(max(4, 2 * cpus))
         self._runner = Runner(recorder, self.is_stuck)
-        batch_threads = Threads((merging and merging.threads) or max(2, cpus))
+        batch_threads = max(2, cpus)
+        if merging and merging.threads:
+            batch_threads = merging.threads
         self._batcher = batching.Batcher(
-            batch_threads, self._runner, recorder, limits.request_bytes
+            Threads(batch_threads), self._runner, recorder, limits.request_bytes
         )
 
     def is_stuck(self) -> bool:
@@ -79,11 +81,15 @@ class Scheduler:
         keys = signature.select(wanted) if wanted else signature.all_outputs
         self.expect(0)
         # The proof that rows are independent holds only for the shapes in the signature.
-        merging = signature.merging if fits else None
-        if merging and (rows := batching.rows_to_merge(merging, feeds)):
+        merging = signature.merging
+        rows = 0
+        if merging and fits:
+            rows = batching.rows_to_merge(merging, feeds)
+        if merging and rows:
             answer = self._batcher.add(signature, merging, feeds, keys, caller, rows)
         else:
-            answer = (request := Request(feeds, caller)).answer
+            request = Request(feeds, caller)
+            answer = request.answer
             self._threads.submit(SingleRun(self._runner, signature, keys, request))
         self._deadlines.add(answer, caller.deadline)
         try:

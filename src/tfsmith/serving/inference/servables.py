@@ -27,30 +27,17 @@ class Servable:
 
     def __init__(self, api: Api, version: Version, runtime: Runtime) -> None:
         start = time.monotonic()
-        self.version, self.number, self.strict = version, str(version.number), runtime.strict
+        self.version = version
+        self.number = str(version.number)
+        self.strict = runtime.strict
         self.notes: list[str] = []
-        batching = self._batching(runtime)
-        session, meta_graph = sessions.load(api, version.folder, runtime.tags, _config(runtime))
-        graph = meta_graph.graph_def
-        ops = {node.op for node in graph.node}
-        ops.update(node.op for function in graph.library.function for node in function.node_def)
-        loops = bool(ops & LOOP_OPS)
-
         self.definitions = protos.serving("SignatureDefMap")()
         self._signatures: dict[str, Signature] = {}
         self._refused: dict[str, str] = {}
-        for name, definition in sorted(meta_graph.signature_def.items()):
-            self.definitions.signature_def[name].CopyFrom(definition)
-            if name not in INTERNAL_SIGNATURES:
-                try:
-                    self._signatures[name] = Signature(
-                        version.model, name, definition, session, runtime, loops=loops
-                    )
-                except (StatusError, ValueError) as error:
-                    self._refused[name] = f"signature {quoted(name)} cannot be served: {error}"
-        if not self._signatures:
-            reason = "; ".join(self._refused.values()) or "it was exported with no signature"
-            raise StatusError(Code.FAILED_PRECONDITION, reason)
+
+        batching = self._batching(runtime)
+        session, meta_graph = sessions.load(api, version.folder, runtime.tags, _config(runtime))
+        self._read_signatures(session, meta_graph, runtime)
         if batching:
             for signature in self._signatures.values():
                 self._plan_merging(signature, meta_graph, batching, runtime.vouched)
@@ -64,12 +51,31 @@ class Servable:
         known = f"model {quoted(self.version.model)}, which has {listed(self._signatures)}"
         raise invalid(self._refused.get(name) or f"signature {quoted(name)} is not in {known}")
 
+    def _read_signatures(
+        self, session: sessions.Session, meta_graph: Any, runtime: Runtime
+    ) -> None:
+        loops = _has_loop(meta_graph.graph_def)
+        for name, definition in sorted(meta_graph.signature_def.items()):
+            self.definitions.signature_def[name].CopyFrom(definition)
+            if name in INTERNAL_SIGNATURES:
+                continue
+            try:
+                self._signatures[name] = Signature(
+                    self.version.model, name, definition, session, runtime, loops=loops
+                )
+            except (StatusError, ValueError) as error:
+                self._refused[name] = f"signature {quoted(name)} cannot be served: {error}"
+        if not self._signatures:
+            reason = "; ".join(self._refused.values()) or "it was exported with no signature"
+            raise StatusError(Code.FAILED_PRECONDITION, reason)
+
     def _batching(self, runtime: Runtime) -> Batching | None:
         if not (runtime.batching and runtime.batching_per_model):
             return runtime.batching
         from tfsmith.serving import configs
 
-        if not (file := self.version.folder / BATCHING_FILE).exists():
+        file = self.version.folder / BATCHING_FILE
+        if not file.exists():
             self.notes.append(f"{self._title()} is not merged, since it has no {BATCHING_FILE}")
             return None
         try:
@@ -90,7 +96,7 @@ class Servable:
             signature.name,
             options,
             vouched=signature.name in vouched or full_name in vouched,
-            varies=any(s.shape is None or -1 in s.shape[1:] for s in signature.inputs.values()),
+            varies=any(spec.rows_can_differ for spec in signature.inputs.values()),
         )
         if note:
             self.notes.append(f"{subject} {note}={full_name}")
@@ -99,9 +105,17 @@ class Servable:
         return f"{self.version.model} version {self.number}"
 
 
+def _has_loop(graph: Any) -> bool:
+    ops = {node.op for node in graph.node}
+    for function in graph.library.function:
+        ops.update(node.op for node in function.node_def)
+    return not ops.isdisjoint(LOOP_OPS)
+
+
 def _config(runtime: Runtime) -> Any:
     config = messages.message("tensorflow.ConfigProto")(allow_soft_placement=True)
     config.MergeFromString(runtime.session_config)
     # Several workers share a GPU, so none may take all of its memory at the start.
-    config.gpu_options.allow_growth |= not config.gpu_options.per_process_gpu_memory_fraction
+    if not config.gpu_options.per_process_gpu_memory_fraction:
+        config.gpu_options.allow_growth = True
     return config

@@ -8,9 +8,10 @@ from collections.abc import Awaitable, Callable
 import msgspec
 
 from tfsmith.runtime.capi import Code, StatusError
-from tfsmith.serving.inference import metrics
+from tfsmith.serving.inference import metrics, prometheus
 from tfsmith.serving.inference.callers import Caller, too_late
-from tfsmith.serving.inference.metrics import Labels, Metrics
+from tfsmith.serving.inference.metrics import Metrics
+from tfsmith.serving.inference.prometheus import Labels
 from tfsmith.serving.inference.registry import Registry
 from tfsmith.serving.inference.scheduler import Scheduler
 from tfsmith.serving.worker_protocol import Failure, sendable
@@ -43,10 +44,9 @@ class Service(msgspec.Struct):
     async def wait_for_models(self, caller: Caller) -> None:
         """Wait while a worker that replaces a lost one loads the models. Raises StatusError."""
         self.scheduler.expect(0)
+        seconds = min(caller.deadline - time.monotonic(), 1e6)  # a deadline can be infinite
         try:
-            await asyncio.wait_for(
-                self.published.wait(), min(caller.deadline - time.monotonic(), 1e6)
-            )
+            await asyncio.wait_for(self.published.wait(), seconds)
         except asyncio.TimeoutError:
             raise too_late() from None
 
@@ -61,17 +61,26 @@ class Service(msgspec.Struct):
         self, model: str, version: str, api: str, method: str, code: Code, start: float
     ) -> None:
         """Count a request. Unknown models count as one, so that clients cannot add series."""
-        seconds, status, series = time.monotonic() - start, _CODE_NAMES[code], self.metrics.series
-        model = model if self.registry.knows(model) else ""
+        seconds = time.monotonic() - start
+        status = _CODE_NAMES[code]
+        series = self.metrics.series
+        if not self.registry.knows(model):
+            model = ""
         series(metrics.REQUESTS, api, status, method, model).observe(seconds)
         # Serving writes a method in lower case for REST, and as in its proto for gRPC.
-        route = (method, "REST") if api == "rest" else (_SERVING_NAMES[method], "GRPC")
-        series(metrics.LATENCY, model, *route, status, version).observe(seconds * 1e6)
+        if api == "rest":
+            latency = series(metrics.LATENCY, model, method, "REST", status, version)
+        else:
+            latency = series(
+                metrics.LATENCY, model, _SERVING_NAMES[method], "GRPC", status, version
+            )
+        latency.observe(seconds * 1e6)
 
     def log(self, peer: str, request: str, status: object, start: float) -> None:
         """Write a line of the access log. `request` is the client's text, so it is escaped."""
         milliseconds = (time.monotonic() - start) * 1e3
-        text = msgspec.json.encode(ascii(request[:500])[1:-1]).decode()
+        escaped = ascii(request[:500])[1:-1]
+        text = msgspec.json.encode(escaped).decode()
         logging.getLogger("tfsmith").info("%s %s %s %.1f ms", peer, text, status, milliseconds)
 
     async def metrics_page(self) -> bytes:
@@ -81,10 +90,10 @@ class Service(msgspec.Struct):
         latencies: dict[Labels, float] = {}
         for servable in self.registry.servables():
             version = servable.version
-            path = ("model_path", sendable(version.url or version.folder))
+            path = ("model_path", sendable(version.location))
             served[("model", version.model), ("version", str(version.number))] = 1
             attempts[path, ("status", "success")] = 1
-            latencies[path,] = servable.load_seconds * 1e6
+            latencies[(path,)] = int(servable.load_seconds * 1e6)
         for failure in self.registry.failures():
             attempts[("model_path", failure.path), ("status", "fail")] = 1
         gauges = {
@@ -92,4 +101,4 @@ class Service(msgspec.Struct):
             (":tensorflow:cc:saved_model:load_attempt_count", "counter"): attempts,
             (":tensorflow:cc:saved_model:load_latency", "counter"): latencies,
         }
-        return await asyncio.to_thread(self.metrics.page, gauges)
+        return await asyncio.to_thread(prometheus.page, self.metrics, gauges)

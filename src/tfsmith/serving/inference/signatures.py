@@ -17,7 +17,8 @@ Tensors = dict[str, Array]
 # The runtime compiles and keeps a graph for each set of outputs, and clients choose the sets.
 MAX_FILTERS = 16
 REFERENCE = 100  # added to a dtype's number for a 1.x variable
-SPARSE, RAGGED = 1, 3  # TypeSpecProto.TypeSpecClass
+SPARSE = 1  # this and the next are values of TypeSpecProto.TypeSpecClass
+RAGGED = 3
 INT64 = 9
 
 
@@ -29,6 +30,11 @@ class Spec(Endpoint, frozen=True):
 
     shape: tuple[int, ...] | None
     part_of: str | None = None
+
+    @property
+    def rows_can_differ(self) -> bool:
+        """Whether its shape is open in more than the number of rows."""
+        return self.shape is None or -1 in self.shape[1:]
 
 
 class Signature:
@@ -48,8 +54,13 @@ class Signature:
         *,
         loops: bool,
     ) -> None:
-        self.model, self.name, self.loops, self.strict = model, name, loops, runtime.strict
-        self.method: str | None = definition.method_name if runtime.check_method_names else None
+        self.model = model
+        self.name = name
+        self.loops = loops
+        self.strict = runtime.strict
+        self.method: str | None = None
+        if runtime.check_method_names:
+            self.method = definition.method_name
         self.seconds = 0.0
         self.merging: Merging | None = None
         self.inputs = dict(_specs(definition.inputs))
@@ -57,11 +68,10 @@ class Signature:
         if not self.outputs:
             raise StatusError(Code.UNIMPLEMENTED, "it has no outputs")
         self.all_outputs = tuple(self.outputs)
-        self._defaults = {
-            key: tensor_protos.read(value, self.inputs[key].dtype)
-            for key, value in definition.defaults.items()
-            if key in self.inputs
-        }
+        self._defaults: Tensors = {}
+        for key, value in definition.defaults.items():
+            if key in self.inputs:
+                self._defaults[key] = tensor_protos.read(value, self.inputs[key].dtype)
         self.required = [key for key in self.inputs if key not in self._defaults]
         self._session = session
         self._calls = {self.all_outputs: self._call(self.all_outputs)}
@@ -72,10 +82,11 @@ class Signature:
             if spec.part_of:
                 return f"{quoted(spec.part_of)} is ragged or sparse"
             if spec.shape is not None and spec.shape[:1] != (-1,):
-                return (
-                    f"{quoted(key)} has the shape {_written(spec.shape)}, with no batch dimension"
-                )
-        return None if self.inputs else "it has no inputs"
+                shape = _written(spec.shape)
+                return f"{quoted(key)} has the shape {shape}, with no batch dimension"
+        if not self.inputs:
+            return "it has no inputs"
+        return None
 
     def require_method(self, *methods: str) -> None:
         """Raise StatusError if method names are checked, and its own is none of these."""
@@ -97,15 +108,19 @@ class Signature:
 
         Raises StatusError for a missing input and, if the server is strict, for a wrong shape.
         """
-        feeds, fits = {}, True
+        feeds = {}
+        fits = True
         for key, spec in self.inputs.items():
-            array = given[key] if key in given else self._defaults.get(key)
+            array = given.get(key)
+            if array is None:
+                array = self._defaults.get(key)
             if array is None:
                 known = f"signature {quoted(self.name)} takes {listed(self.inputs)}"
                 raise invalid_input(key, f"is missing; {known}")
             if not _fits(array.shape, spec.shape):
-                fits, wanted = False, _written(spec.shape or ())
+                fits = False
                 if self.strict:
+                    wanted = _written(spec.shape or ())
                     raise invalid_input(key, f"has shape {list(array.shape)}, but must be {wanted}")
             feeds[key] = array
         return feeds, fits
@@ -125,10 +140,11 @@ class Signature:
         self, feeds: Tensors, keys: tuple[str, ...], timeout: float | None, here: bool = False
     ) -> Tensors:
         """Return the outputs from `select` for the inputs from `complete`. See `Call.run`."""
-        fetched = keys if keys in self._calls else self.all_outputs
-        arrays = self._calls[fetched].run(list(feeds.values()), timeout=timeout, here=here)
-        outputs = dict(zip(fetched, arrays, strict=True))
-        return outputs if fetched is keys else {key: outputs[key] for key in keys}
+        if keys not in self._calls:  # one filter too many; see MAX_FILTERS
+            outputs = self.run(feeds, self.all_outputs, timeout, here)
+            return {key: outputs[key] for key in keys}
+        arrays = self._calls[keys].run(list(feeds.values()), timeout=timeout, here=here)
+        return dict(zip(keys, arrays, strict=True))
 
     def _call(self, keys: Sequence[str]) -> Call:
         fetches = [self.outputs[key] for key in keys]
@@ -141,8 +157,10 @@ def _written(shape: tuple[int, ...]) -> str:
 
 @lru_cache(1024)
 def _fits(shape: tuple[int, ...], wanted: tuple[int, ...] | None) -> bool:
-    if wanted is None or len(shape) != len(wanted):
-        return wanted is None
+    if wanted is None:
+        return True
+    if len(shape) != len(wanted):
+        return False
     return all(want in (size, -1) for size, want in zip(shape, wanted, strict=True))
 
 

@@ -46,7 +46,10 @@ class Threads:
         self._finished: deque[Job] = deque()
         self._awake: list[_Thread] = []
         self._asleep: list[_Thread] = []
-        self._will_dispatch = self._will_recheck = self._will_deliver = False
+        # Each says that its call is already scheduled on the event loop.
+        self._will_dispatch = False
+        self._will_recheck = False
+        self._will_deliver = False
 
     def submit(self, job: Job) -> None:
         """Queue a job. It starts after the other requests that arrived with it have been read."""
@@ -57,7 +60,8 @@ class Threads:
 
     def overdue(self) -> int:
         """Return how many jobs are past their deadlines. Only the process's end stops them."""
-        now, jobs = time.monotonic(), [thread.job for thread in self._awake[:]]
+        now = time.monotonic()
+        jobs = [thread.job for thread in self._awake.copy()]  # other threads change the list
         return sum(job.deadline < now for job in jobs if job)
 
     def _dispatch(self) -> None:
@@ -66,11 +70,14 @@ class Threads:
             return
         now = time.monotonic()
         with self._lock:
-            starting = sum(not thread.job for thread in self._awake)
-            for index in range(starting, len(self._waiting)):
-                if any(thread.free_by > now for thread in self._awake) or not self._has_room():
+            # A thread that is awake with no job is about to take one.
+            spoken_for = sum(not thread.job for thread in self._awake)
+            for index in range(spoken_for, len(self._waiting)):
+                one_is_free_soon = any(thread.free_by > now for thread in self._awake)
+                if one_is_free_soon or not self._has_room():
                     break
-                self._wake(now + PATIENCE_SECONDS if self._waiting[index].quick else 0)
+                is_quick = self._waiting[index].quick
+                self._wake(free_by=now + PATIENCE_SECONDS if is_quick else 0)
         if not self._will_recheck:
             self._will_recheck = True
             self._loop.call_later(PATIENCE_SECONDS, self._recheck)
@@ -103,11 +110,13 @@ class Threads:
         with self._lock:
             thread.job = None
             extra = len(self._awake) - self._count
-            if not self._waiting or (extra > 0 and extra > self.overdue()):
+            is_surplus = extra > 0 and extra > self.overdue()
+            if not self._waiting or is_surplus:
                 self._awake.remove(thread)
                 self._asleep.append(thread)
                 return False
-            job = thread.job = self._waiting.popleft()
+            job = self._waiting.popleft()
+            thread.job = job
             thread.free_by = time.monotonic() + PATIENCE_SECONDS if job.quick else 0
         job.run()
         self._finished.append(job)

@@ -12,6 +12,8 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tfsmith.serving.options import Grpc, Options
 from tfsmith.serving.supervisor.ports import Ports
 from tfsmith.serving.worker_protocol import Channel, Order, Reload, Setup, WorkerReply
@@ -33,6 +35,10 @@ class Child:
         self.channel: Channel[WorkerReply] = Channel(end, WorkerReply)
         self._pulse = os.fdopen(pulse, "rb", buffering=0)
 
+    def is_running(self) -> bool:
+        """Return whether its process has not ended yet."""
+        return self.process.poll() is None
+
     def tell(self, order: Order) -> None:
         """Send an order. If the worker is gone, `outcome` says so."""
         with suppress(OSError):
@@ -49,7 +55,7 @@ class Child:
             raise Lost(self._ending()) from None
 
     def watch(self, patience: float) -> str:
-        """Return, in words, how the worker ended. One whose pulse stops is killed."""
+        """Wait until the worker ends, and return how, in words. One whose pulse stops is killed."""
         pulse = select.poll()
         pulse.register(self._pulse, select.POLLIN)
         silence = max(patience, SILENT_SECONDS)
@@ -81,7 +87,8 @@ class Child:
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(SILENT_SECONDS)
         self.kill()
-        if (status := self.process.returncode) < 0:
+        status = self.process.returncode
+        if status < 0:
             return f"was ended by signal {-status} ({signal.strsignal(-status)})"
         return f"exited with status {status}"
 
@@ -100,7 +107,10 @@ class Launcher:
         scratch: Path,
         on_reload: Callable[[Reload], WorkerReply],
     ) -> None:
-        self._options, self._library, self._ports, self._scratch = options, library, ports, scratch
+        self._options = options
+        self._library = library
+        self._ports = ports
+        self._scratch = scratch
         self._on_reload = on_reload
         self._lock = threading.Lock()
         self._slots: dict[int, Child] = {}
@@ -108,44 +118,20 @@ class Launcher:
 
     def start(self, *, listens: bool = True, replaces_lost: bool = False) -> Child:
         """Return a new worker, which begins to load the runtime. Raises Lost after `close`."""
-        with self._lock:
+        with self._lock, ExitStack() as workers_ends:
             if self._closed:
                 raise Lost("was not started")
-            self._slots = {n: c for n, c in self._slots.items() if c.process.poll() is None}
-            slot = next(n for n in itertools.count() if n not in self._slots)
-            rest = self._ports.rest.fileno() if listens and self._ports.rest else None
-            (ours, theirs), (pulse, beat) = socket.socketpair(), os.pipe()
-            with theirs, open(beat, "wb"), ExitStack() as inherited:
-                reloads = None
-                if listens and self._options.reload_roots:
-                    reloads = inherited.enter_context(self._reload_channel()).fileno()
-                process = subprocess.Popen(
-                    [sys.executable, "-m", "tfsmith.serving.worker", str(theirs.fileno())],
-                    pass_fds=[
-                        fd for fd in (theirs.fileno(), beat, rest, reloads) if fd is not None
-                    ],
-                    stdin=subprocess.DEVNULL,
-                    stdout=sys.__stderr__,
-                    cwd=self._scratch,  # so that nothing in the user's folder shadows a module
-                    env=self._environment(),
-                    start_new_session=True,  # Ctrl-C is for the supervisor, which then drains
-                )
-            child = self._slots[slot] = Child(process, ours, pulse)
-        options = self._options
-        setup = Setup(
-            rest=options.rest,
-            grpc=options.grpc if listens else Grpc(),
-            limits=options.limits,
-            runtime=options.runtime,
-            access_log=options.access_log,
-            library=self._library,
-            slot=slot,
-            pulse=beat,
-            reloads=reloads,
-            rest_socket=rest,
-            grpc_address=self._ports.grpc_address if listens else None,
-            replaces_lost=replaces_lost,
-        )
+            slot = self._free_slot()
+            ours, theirs = socket.socketpair()
+            workers_ends.enter_context(theirs)
+            pulse, beat = os.pipe()
+            workers_ends.callback(os.close, beat)
+
+            setup = self._setup(slot, beat, replaces_lost=replaces_lost)
+            if listens:
+                setup = self._with_listeners(setup, workers_ends)
+            child = Child(self._spawn(theirs.fileno(), setup), ours, pulse)
+            self._slots[slot] = child
         child.tell(setup)
         return child
 
@@ -154,6 +140,50 @@ class Launcher:
         with self._lock:
             self._closed = True
             return list(self._slots.values())
+
+    def _free_slot(self) -> int:
+        self._slots = {slot: child for slot, child in self._slots.items() if child.is_running()}
+        return next(slot for slot in itertools.count() if slot not in self._slots)
+
+    def _setup(self, slot: int, pulse: int, *, replaces_lost: bool) -> Setup:
+        """Return the setup of a worker that no client can reach."""
+        options = self._options
+        return Setup(
+            rest=options.rest,
+            grpc=Grpc(),
+            limits=options.limits,
+            runtime=options.runtime,
+            access_log=options.access_log,
+            library=self._library,
+            slot=slot,
+            pulse=pulse,
+            reloads=None,
+            rest_socket=None,
+            grpc_address=None,
+            replaces_lost=replaces_lost,
+        )
+
+    def _with_listeners(self, setup: Setup, workers_ends: ExitStack) -> Setup:
+        """Add the server's ports, and the channel for clients' configs if they are allowed."""
+        setup = replace(setup, grpc=self._options.grpc, grpc_address=self._ports.grpc_address)
+        if self._ports.rest:
+            setup = replace(setup, rest_socket=self._ports.rest.fileno())
+        if self._options.reload_roots:
+            reloads = workers_ends.enter_context(self._reload_channel())
+            setup = replace(setup, reloads=reloads.fileno())
+        return setup
+
+    def _spawn(self, channel: int, setup: Setup) -> "subprocess.Popen[bytes]":
+        descriptors = (channel, setup.pulse, setup.rest_socket, setup.reloads)
+        return subprocess.Popen(
+            [sys.executable, "-m", "tfsmith.serving.worker", str(channel)],
+            pass_fds=[descriptor for descriptor in descriptors if descriptor is not None],
+            stdin=subprocess.DEVNULL,
+            stdout=sys.__stderr__,
+            cwd=self._scratch,  # so that nothing in the user's folder shadows a module
+            env=self._environment(),
+            start_new_session=True,  # Ctrl-C is for the supervisor, which then drains
+        )
 
     def _reload_channel(self) -> socket.socket:
         """Return the worker's end of a channel that a thread answers until the worker ends."""

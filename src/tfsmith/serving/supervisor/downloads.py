@@ -23,23 +23,13 @@ class Downloads:
 
     def find(self, source: Source) -> Iterator[Version]:
         """Yield the versions that a model's policy admits, newest first. Nothing is downloaded."""
-        base = str(source.path)
-        with stores.opened(base) as (store, path):
-            try:
-                names = [entry.rstrip("/").rpartition("/")[2] for entry in store.ls(path, False)]
-            except FileNotFoundError:
-                store.ls(path.partition("/")[0], False)  # the bucket must exist, even if empty
-                names = []
-        if set(names) & set(versions.GRAPHS):
-            urls = {versions.own_number(base.rpartition("/")[2]): base}
-        else:
-            numbered = ((versions.number_of(name), name) for name in sorted(names))
-            urls = {number: f"{base}/{name}" for number, name in numbered if number is not None}
+        urls = _version_urls(str(source.path))
         for number in versions.admitted(source, urls):
-            if files := _files(urls[number]):
+            url = urls[number]
+            if files := _files(url):
                 stamp = cache.key(files)
-                copy = self._folder / cache.key(urls[number], stamp) / str(number)
-                yield Version(source.name, number, copy, stamp, urls[number])
+                copy = self._folder / cache.key(url, stamp) / str(number)
+                yield Version(source.name, number, copy, stamp, url)
 
     def fetch(self, version: Version) -> None:
         """Download a version, unless it is local or is already here."""
@@ -51,7 +41,9 @@ class Downloads:
                 for name in files:
                     (draft / name).parent.mkdir(parents=True, exist_ok=True)
                     store.get_file(f"{path}/{name}", str(draft / name))
-            if not cache.key(files) == cache.key(_files(version.url)) == version.stamp:
+            stamp_before = cache.key(files)
+            stamp_after = cache.key(_files(version.url))
+            if stamp_before != version.stamp or stamp_after != version.stamp:
                 reason = "its files changed while they were downloaded"
                 raise TfsmithError.of("store-unreachable", url=version.url, reason=reason)
 
@@ -63,6 +55,33 @@ class Downloads:
                 disk.remove_tree(copy)
 
 
+def _version_urls(base: str) -> dict[int, str]:
+    names = _names_under(base)
+    is_saved_model = any(name in versions.GRAPHS for name in names)
+    if is_saved_model:
+        return {versions.own_number(_last_part(base)): base}
+    urls = {}
+    for name in sorted(names):
+        number = versions.number_of(name)
+        if number is not None:
+            urls[number] = f"{base}/{name}"
+    return urls
+
+
+def _names_under(url: str) -> list[str]:
+    with stores.opened(url) as (store, path):
+        try:
+            return [_last_part(entry.rstrip("/")) for entry in store.ls(path, False)]
+        except FileNotFoundError:
+            bucket = path.partition("/")[0]
+            store.ls(bucket, False)  # the bucket must exist, even if empty
+            return []
+
+
+def _last_part(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
 def _files(url: str) -> dict[str, list[str]]:
     """Return the objects under a URL, by their relative names, with what identifies each."""
     with stores.opened(url) as (store, path):
@@ -70,8 +89,16 @@ def _files(url: str) -> dict[str, list[str]]:
     files = {}
     for key, facts in found.items():
         name = key.removeprefix(f"{path}/")
-        # A key is any text, and one that climbs out of the folder must not be written there.
-        is_plain = name != key and str(PurePosixPath(name)) == name and name[0] != "/"
-        if facts["type"] == "file" and is_plain and ".." not in name.split("/"):
+        is_under_url = name != key
+        if facts["type"] == "file" and is_under_url and _stays_inside(name):
             files[name] = [str(facts.get(fact)) for fact in _IDENTITY]
     return files
+
+
+def _stays_inside(name: str) -> bool:
+    """Return whether a name is a plain relative path.
+
+    A key is any text, and one that climbs out of the copy's folder must not be written there.
+    """
+    is_normal = str(PurePosixPath(name)) == name
+    return is_normal and not name.startswith("/") and ".." not in name.split("/")

@@ -16,7 +16,16 @@ from tfsmith.serving.options import Options
 from tfsmith.serving.supervisor.children import Child, Launcher, Lost
 from tfsmith.serving.supervisor.ports import Ports
 from tfsmith.serving.supervisor.versions import is_intact
-from tfsmith.serving.worker_protocol import DRAIN_SECONDS, Listen, Listing, Load, Publish, Version
+from tfsmith.serving.worker_protocol import (
+    DRAIN_SECONDS,
+    Failure,
+    Listen,
+    Listing,
+    Load,
+    Publish,
+    Version,
+    WorkerReply,
+)
 
 MAX_PAUSE_SECONDS = 30
 
@@ -40,7 +49,9 @@ class Unfit(Exception):
     """A version that cannot be served, and why."""
 
     def __init__(self, version: Version, error: TfsmithError, code: int) -> None:
-        self.version, self.error, self.code = version, error, code
+        self.version = version
+        self.error = error
+        self.code = code
 
 
 class Pool:
@@ -57,18 +68,19 @@ class Pool:
         self._on_stranded = on_stranded
         self.stranded: Unfit | None = None
         """Set when no worker is left, and a new one cannot load the lineup."""
-        self._options, self._launcher, self._ports = options, launcher, ports
+        self._options = options
+        self._launcher = launcher
+        self._ports = ports
         self._lock = threading.Lock()
         self._stopping = threading.Event()
         self._members: list[Child] = []
-        self._generation = 0
+        self._generation = 0  # counts the renewals
+        # These load the runtime while the supervisor checks the models.
         self._early = [launcher.start() for _ in range(options.workers)]
 
     def renew(self, lineup: Lineup) -> Notes:
         """Serve `lineup` from fresh workers, then drain the old ones. Raises Unfit."""
-        fresh = [child for child in self._early if child.process.poll() is None]
-        fresh += [self._launcher.start() for _ in range(self._options.workers - len(fresh))]
-        self._early = []
+        fresh = self._fresh_workers()
         self._answer_health_checks(fresh)
         try:
             notes = _load(fresh, lineup.libraries, lineup.versions)
@@ -78,10 +90,14 @@ class Pool:
             raise
         with self._lock:
             self._ports.open()
-            if not _publish(fresh, lineup) and not self.started:
+            all_published = _publish(fresh, lineup)
+            if not all_published and not self.started:
                 raise TfsmithError.of("worker-lost", how="could not open its ports")
-            old, self._members = self._members, fresh
-            self.lineup, self.stranded, self.started = lineup, None, True
+            old = self._members
+            self._members = fresh
+            self.lineup = lineup
+            self.stranded = None
+            self.started = True
             self._generation += 1
             for child in fresh:
                 keep = progress.inheriting(self._keep)
@@ -121,15 +137,21 @@ class Pool:
             self._ports.close()
             for child in children:
                 child.dismiss()
-            end = time.monotonic() + DRAIN_SECONDS + 2
-            for child in children if self.started else ():
-                with suppress(subprocess.TimeoutExpired):
-                    child.process.wait(max(end - time.monotonic(), 0))
+            if self.started:
+                _wait_for_exits(children, DRAIN_SECONDS + 2)
         finally:
             for child in children:
                 child.kill()
 
+    def _fresh_workers(self) -> list[Child]:
+        fresh = [child for child in self._early if child.is_running()]
+        while len(fresh) < self._options.workers:
+            fresh.append(self._launcher.start())
+        self._early = []
+        return fresh
+
     def _keep(self, child: Child | None, generation: int) -> None:
+        """Replace a worker each time that it is lost, until its generation is over."""
         while child:
             how = child.watch(self._options.limits.timeout)
             with self._lock:
@@ -140,18 +162,13 @@ class Pool:
             child = self._replace(generation)
 
     def _replace(self, generation: int) -> Child | None:
+        """Return a new worker that has joined the pool, or None once none is wanted."""
         pause = 0.5
         while self._wanted(generation):
             try:
                 child = self._launcher.start(replaces_lost=True)
-                try:
-                    if self._join(child, generation):
-                        return child
-                except Unfit as unfit:
-                    if self._wanted(generation):
-                        progress.warn(unfit.error.diagnoses[0])
-                        self.stranded = None if self._members else unfit
-                        self._on_stranded()
+                if self._try_to_join(child, generation):
+                    return child
                 child.kill()
             except Lost:
                 return None
@@ -161,12 +178,21 @@ class Pool:
             pause = min(2 * pause, MAX_PAUSE_SECONDS)
         return None
 
+    def _try_to_join(self, child: Child, generation: int) -> bool:
+        try:
+            return self._join(child, generation)
+        except Unfit as unfit:
+            if self._wanted(generation):
+                progress.warn(unfit.error.diagnoses[0])
+                self.stranded = None if self._members else unfit
+                self._on_stranded()
+            return False
+
     def _join(self, child: Child, generation: int) -> bool:
         for version in self.lineup.versions:
             if not is_intact(version):
-                raise _unfit(
-                    version, "its files have changed since they were checked", Code.ABORTED
-                )
+                reason = "its files have changed since they were checked"
+                raise _unfit(version, reason, Code.ABORTED)
         self._answer_health_checks([child])
         _load([child], self.lineup.libraries, self.lineup.versions)
         with self._lock:
@@ -178,7 +204,10 @@ class Pool:
         return True
 
     def _answer_health_checks(self, loading: Sequence[Child]) -> None:
-        """With no worker left, a liveness check would otherwise wait for the models to load."""
+        """Have loading workers listen at once if no other is left.
+
+        A liveness check would otherwise wait for the models to load.
+        """
         if self.started and not self._members:
             for child in loading:
                 child.tell(Listen())
@@ -188,32 +217,44 @@ class Pool:
 
 
 def _load(children: Sequence[Child], libraries: tuple[Path, ...], versions: list[Version]) -> Notes:
+    """Have all the workers load each version, side by side. Raises Unfit."""
     notes = {}
     for version in versions:
         for child in children:
             child.tell(Load(libraries, version))
-        faults = []
-        for child in children:
-            try:
-                reply = child.outcome()
-                notes[version] = reply.notes
-                if failure := reply.failure:
-                    faults.append((failure.message, failure.code))
-            except Lost as how:
-                faults.append((f"the worker {how} as it loaded or warmed up", Code.INTERNAL))
-        if faults:
-            raise _unfit(version, *faults[0])
+        # Every reply is read before a failure is raised, so that each channel stays in step.
+        replies = [_reply_to_load(child) for child in children]
+        for reply in replies:
+            if reply.failure:
+                raise _unfit(version, reply.failure.message, reply.failure.code)
+            notes[version] = reply.notes
     return notes
 
 
+def _reply_to_load(child: Child) -> WorkerReply:
+    try:
+        return child.outcome()
+    except Lost as how:
+        return WorkerReply(Failure(Code.INTERNAL, f"the worker {how} as it loaded or warmed up"))
+
+
+def _wait_for_exits(children: Sequence[Child], seconds: float) -> None:
+    end = time.monotonic() + seconds
+    for child in children:
+        with suppress(subprocess.TimeoutExpired):
+            child.process.wait(max(end - time.monotonic(), 0))
+
+
 def _unfit(version: Version, reason: str, code: int) -> Unfit:
-    path = version.url or version.folder
-    error = TfsmithError.of("model-not-loaded", reason.splitlines(), path=path)
+    error = TfsmithError.of("model-not-loaded", reason.splitlines(), path=version.location)
     return Unfit(version, error, code)
 
 
 def _publish(children: Sequence[Child], lineup: Lineup) -> bool:
-    """Return whether all did. One that did not is ended, so that it is replaced."""
+    """Have the workers serve `lineup`, and return whether all of them do.
+
+    One that fails is ended, so that it is replaced.
+    """
     for child in children:
         child.tell(Publish(lineup.listings, lineup.ready))
     done = 0

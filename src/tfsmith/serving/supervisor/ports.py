@@ -19,7 +19,9 @@ class Ports:
     """
 
     def __init__(self, options: Options) -> None:
-        self.rest = self._grpc = self._socket_file = None
+        self.rest: socket.socket | None = None
+        self._grpc: socket.socket | None = None
+        self._socket_file: Path | None = None
         try:
             if options.rest.port is not None:
                 self.rest = _bind(options.host, options.rest.port, "--rest-port")
@@ -33,8 +35,8 @@ class Ports:
         except TfsmithError:
             self.close()
             raise
-        self.rest_address = _address(self.rest) if self.rest else None
-        self.grpc_address = _address(self._grpc) if self._grpc else None
+        self.rest_address = _address(self.rest)
+        self.grpc_address = _address(self._grpc)
 
     def open(self) -> None:
         """Let REST clients connect. Until the first models are loaded, they are refused."""
@@ -53,24 +55,34 @@ class Ports:
 
 def _require_free(path: Path) -> None:
     """Raise TfsmithError unless a worker can put its Unix socket at `path`."""
-    reason = None
-    with socket.socket(socket.AF_UNIX) as probe:
-        probe.settimeout(1)
-        if os.path.lexists(path) and not path.is_socket():
-            reason = "a file that is not a socket is there"
-        elif path.is_socket() and probe.connect_ex(os.fspath(path)) == 0:
-            reason = "another server listens there"
-    with socket.socket(socket.AF_UNIX) as trial:
-        try:
-            trial.bind(name := f"{path}.{os.urandom(3).hex()}")  # as long as a worker's own name
-        except OSError as error:
-            reason = reason or error.strerror or str(error)
-        else:
-            with suppress(OSError):
-                os.unlink(name)
+    reason = _why_taken(path) or _why_unbindable(path)
     if reason:
         fix = "choose another path with --grpc_socket_path"
         raise TfsmithError.of("cannot-listen", fix=fix, socket=path, reason=reason)
+
+
+def _why_taken(path: Path) -> str | None:
+    if not os.path.lexists(path):
+        return None
+    if not path.is_socket():
+        return "a file that is not a socket is there"
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.settimeout(1)
+        if probe.connect_ex(os.fspath(path)) == 0:
+            return "another server listens there"
+    return None
+
+
+def _why_unbindable(path: Path) -> str | None:
+    name = f"{path}.{os.urandom(3).hex()}"  # as long as a worker's own name
+    with socket.socket(socket.AF_UNIX) as trial:
+        try:
+            trial.bind(name)
+        except OSError as error:
+            return error.strerror or str(error)
+    with suppress(OSError):
+        os.unlink(name)
+    return None
 
 
 def _bind(host: str, port: int, flag: str) -> socket.socket:
@@ -93,6 +105,10 @@ def _bind(host: str, port: int, flag: str) -> socket.socket:
     return bound
 
 
-def _address(bound: socket.socket) -> str:
+def _address(bound: socket.socket | None) -> str | None:
+    if not bound:
+        return None
     host, port, *_ = bound.getsockname()
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    if ":" in host:
+        return f"[{host}]:{port}"
+    return f"{host}:{port}"

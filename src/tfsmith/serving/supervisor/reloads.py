@@ -7,7 +7,7 @@ from tfsmith.problems import TfsmithError
 from tfsmith.runtime.capi import Code
 from tfsmith.serving import configs
 from tfsmith.serving.options import Source
-from tfsmith.serving.worker_protocol import Failure, sendable
+from tfsmith.serving.worker_protocol import Failure, one_line
 
 _CODES = {
     "reload-not-allowed": Code.PERMISSION_DENIED,
@@ -33,13 +33,13 @@ def sources(config: bytes, roots: Sequence[str]) -> tuple[Source, ...]:
 
 def failure(error: TfsmithError) -> Failure:
     """Return what to tell the client."""
-    first = error.diagnoses[0]
-    message = sendable("; ".join([first.summary, *first.evidence]))
-    return Failure(_CODES.get(first.id, Code.FAILED_PRECONDITION), message)
+    code = _CODES.get(error.diagnoses[0].id, Code.FAILED_PRECONDITION)
+    return Failure(code, one_line(error))
 
 
 def _is_within(path: Path | str, root: Path | str) -> bool:
     if isinstance(path, Path) and isinstance(root, Path):
         return path.resolve().is_relative_to(root.resolve())
-    is_plain = isinstance(path, str) and ".." not in path.split("/")
-    return is_plain and f"{path}/".startswith(f"{root}/")
+    if isinstance(path, Path) or ".." in path.split("/"):
+        return False
+    return f"{path}/".startswith(f"{root}/")

@@ -3,16 +3,15 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tfsmith import models, progress
+from tfsmith import disk, progress
 from tfsmith.installs import Installation
-from tfsmith.models.check import verdict
-from tfsmith.problems import Diagnosis, TfsmithError, diagnose
-from tfsmith.runtime.capi import Code
+from tfsmith.problems import TfsmithError
 from tfsmith.serving.options import Options, Source
-from tfsmith.serving.supervisor import versions
+from tfsmith.serving.supervisor import announcements, versions
+from tfsmith.serving.supervisor.checks import Checker
 from tfsmith.serving.supervisor.downloads import Downloads
-from tfsmith.serving.supervisor.pool import Lineup, Pool, Unfit
-from tfsmith.serving.worker_protocol import Failure, Listing, Version, sendable
+from tfsmith.serving.supervisor.pool import Lineup, Notes, Pool, Unfit
+from tfsmith.serving.worker_protocol import Failure, Listing, Version, one_line, sendable
 
 
 class Rollout:
@@ -22,67 +21,87 @@ class Rollout:
         self, options: Options, install: Installation, pool: Pool, downloads: Downloads
     ) -> None:
         self.sources = options.sources
-        self._options, self._install, self._pool = options, install, pool
+        self._ops = options.ops
+        self._pool = pool
         self._downloads = downloads
+        self._announcer = announcements.Announcer()
+        self._checker = Checker(options, install, downloads, self._announcer)
         watch = options.watch
         self._tracker = versions.VersionTracker(watch.retry, watch.max_retries, self._find)
-        self._stamps: dict[Path, str] = {}  # of each library in the workers, when it was loaded
-        self._ops_seen = self._ops_tried = self._ops_stamp()
-        self._warned: set[Diagnosis] = set()
-        self._unreachable: set[str] = set()  # the names of models whose store does not answer
+        # Each library in the workers, as it was when they loaded it.
+        self._loaded: dict[Path, disk.Stamp | None] = {}
+        self._ops_seen = self._ops_stamp()  # at the last look
+        self._ops_tried = self._ops_seen  # when the models were last checked for their sake
         self._has_been_ready = False
 
     def begin(self) -> None:
         """Serve the first versions. Raises TfsmithError if a model has some, but none loads."""
-        self._replace(self.sources, waits=self.sources)
-        self._ops_seen = self._ops_tried = self._ops_stamp()
+        self._replace(self.sources)
+        self._ops_seen = self._ops_stamp()
+        self._ops_tried = self._ops_seen
 
     def reload(self, sources: tuple[Source, ...]) -> None:
         """Serve other models. Raises TfsmithError, and changes nothing, if one cannot be served."""
         self._tracker.next_look(settled=True)
         self._tracker.retry_all()
-        self._replace(sources, waits=self.sources)
+        self._replace(sources)
 
     def update(self) -> None:
         """Look for changes once. What goes wrong is reported, and leaves all as it was."""
-        served, stranded = self._pool.lineup.versions, self._pool.stranded
-        self._tracker.next_look(settled=bool(stranded))
+        served = self._pool.lineup.versions
+        stranded = self._pool.stranded
+        self._tracker.next_look(settled=stranded is not None)
         if stranded:
             self._set_aside(stranded)
             served = [version for version in served if version != stranded.version]
-        seen, self._ops_seen = self._ops_seen, self._ops_stamp()
-        if recheck := seen == self._ops_seen != self._ops_tried:
-            self._ops_tried = seen
+        recheck = self._look_at_ops()
+        if recheck:
             self._tracker.retry_all()
+        self._adopt_what_fits(served, fresh=stranded is not None, recheck=recheck)
+
+    def _look_at_ops(self) -> bool:
+        """Return whether the ops' files have changed, and have now looked the same twice."""
+        previous = self._ops_seen
+        self._ops_seen = self._ops_stamp()
+        is_settled = self._ops_seen == previous
+        if not is_settled or self._ops_seen == self._ops_tried:
+            return False
+        self._ops_tried = self._ops_seen
+        return True
+
+    def _ops_stamp(self) -> str:
+        return versions.stamp_of_all([*self._loaded, *self._ops])
+
+    def _adopt_what_fits(self, served: list[Version], *, fresh: bool, recheck: bool) -> None:
+        """Try the wanted versions, and set aside each that fails, until the rest are served."""
         while True:
             listings = tuple(self._listing_or_last(source, served) for source in self.sources)
             try:
-                self._adopt(self.sources, listings, fresh=bool(stranded), recheck=recheck)
+                self._adopt(self.sources, listings, fresh=fresh, recheck=recheck)
                 return
             except Unfit as unfit:
-                if self._set_aside(unfit):
+                is_news = self._set_aside(unfit)
+                if is_news:
                     for diagnosis in unfit.error.diagnoses:
                         progress.warn(diagnosis)
-                if unfit.version in served:
-                    # It does not load beside the new ones, so it is they that must wait.
-                    new = [one for one in Lineup((), listings).versions if one not in served]
-                    for version in new:
-                        self._set_aside(Unfit(version, unfit.error, unfit.code))
-                    if stranded and not new:
-                        served.remove(unfit.version)
-                    recheck = False
+                if unfit.version not in served:
+                    continue
 
-    def _replace(self, sources: tuple[Source, ...], waits: Sequence[Source]) -> None:
-        """Serve all of `sources`. Only those in `waits` may have no version yet."""
-        errors: dict[str, TfsmithError] = {}
-        # The old versions of a model that has changed must not stand in for its new ones.
-        same = {source.name for source in sources if _same_model(source, self.sources)}
+                # A served version does not load beside the new ones, so they must wait.
+                new = _new_versions(listings, served)
+                for version in new:
+                    self._set_aside(Unfit(version, unfit.error, unfit.code))
+                if fresh and not new:
+                    served.remove(unfit.version)
+                recheck = False
+
+    def _replace(self, sources: tuple[Source, ...]) -> None:
+        """Serve all of `sources` in place of the present ones. Raises TfsmithError."""
+        errors: dict[str, TfsmithError] = {}  # the first of each model
         while True:
-            served = [one for one in self._pool.lineup.versions if one.model in same]
+            served = self._served_from(sources)
             listings = tuple(self._listing(source, served) for source in sources)
-            for source, listing in zip(sources, listings, strict=True):
-                if not listing.versions and (source.name in errors or source not in waits):
-                    raise errors.get(source.name) or versions.no_versions(source)
+            self._require_versions(sources, listings, errors)
             try:
                 self._adopt(sources, listings, fresh=not self._pool.started)
                 break
@@ -93,33 +112,52 @@ class Rollout:
                 errors.setdefault(unfit.version.model, unfit.error)
         self.sources = sources
         for error in errors.values():
-            self._warn(error.diagnoses)
+            self._announcer.warn_once(error.diagnoses)
+
+    def _served_from(self, sources: Sequence[Source]) -> list[Version]:
+        """Return the served versions of the models whose name and path `sources` keeps.
+
+        The old versions of a model that has moved must not stand in for its new ones.
+        """
+        present = {(source.name, source.path) for source in self.sources}
+        kept = {source.name for source in sources if (source.name, source.path) in present}
+        return [version for version in self._pool.lineup.versions if version.model in kept]
+
+    def _require_versions(
+        self,
+        sources: Sequence[Source],
+        listings: Sequence[Listing],
+        errors: dict[str, TfsmithError],
+    ) -> None:
+        """Raise TfsmithError for a model with no version, unless the server already awaits it."""
+        for source, listing in zip(sources, listings, strict=True):
+            if listing.versions:
+                continue
+            if source.name in errors:
+                raise errors[source.name]
+            if source not in self.sources:
+                raise versions.no_versions(source)
 
     def _find(self, source: Source) -> Iterable[Version]:
-        is_local = isinstance(source.path, Path)
-        return versions.on_disk(source) if is_local else self._downloads.find(source)
+        if isinstance(source.path, Path):
+            return versions.on_disk(source)
+        return self._downloads.find(source)
 
     def _listing(self, source: Source, served: Sequence[Version]) -> Listing:
-        chosen = self._tracker.choose(source, [old for old in served if old.model == source.name])
-        numbers = {version.number for version in chosen}
-        failed = self._tracker.failures(source.name).items()
-        return Listing(
-            source.name, chosen, source.labels, {n: f for n, f in failed if n not in numbers}
-        )
+        chosen = self._tracker.choose(source, _versions_of(source, served))
+        failures = self._tracker.failures(source.name)
+        for version in chosen:
+            failures.pop(version.number, None)
+        return Listing(source.name, chosen, source.labels, failures)
 
     def _listing_or_last(self, source: Source, served: Sequence[Version]) -> Listing:
-        """A store that cannot be reached is named once, and its models stay as they are."""
+        """Return a model's listing, or its served versions if its store cannot be reached."""
         try:
             listing = self._listing(source, served)
         except TfsmithError as error:
-            if source.name not in self._unreachable:
-                progress.warn(error.diagnoses[0])
-            self._unreachable.add(source.name)
-            kept = tuple(old for old in served if old.model == source.name)
-            return Listing(source.name, kept, source.labels, {})
-        if source.name in self._unreachable:
-            self._unreachable.remove(source.name)
-            progress.note(f"{source.path} can be reached again")
+            self._announcer.unreachable(source, error)
+            return Listing(source.name, _versions_of(source, served), source.labels, {})
+        self._announcer.reachable(source)
         return listing
 
     def _adopt(
@@ -130,109 +168,86 @@ class Rollout:
         fresh: bool,
         recheck: bool = False,
     ) -> None:
-        before, started = self._pool.lineup, self._pool.started
-        wanted = Lineup(before.libraries, listings).versions
-        new = [version for version in wanted if version not in before.versions]
+        """Have the pool serve `listings`. Raises Unfit.
+
+        `fresh` asks for new workers. `recheck` checks the versions even if none is new.
+        """
+        before = self._pool.lineup
+        was_started = self._pool.started
+        new = _new_versions(listings, before.versions)
         libraries = before.libraries
         if new or recheck or fresh:
-            needed = self._check(wanted, new)
-            added = tuple(library for library in needed if library not in libraries)
-            # A process never unloads a library, so one that is changed or replaced needs new ones.
-            changed = any(versions.stamp([file]) != stamp for file, stamp in self._stamps.items())
-            fresh = fresh or changed or bool(added and set(libraries) - set(needed))
-            libraries = needed if fresh else libraries + added
-        stamps = {library: versions.stamp([library]) for library in libraries}
-        # A model that is added later, and has no version yet, must not take the others off line.
-        has_been_ready = self._has_been_ready or all(listing.versions for listing in listings)
-        lineup = Lineup(libraries, listings, has_been_ready and bool(wanted or not listings))
+            needed = self._needed_libraries(listings, new)
+            fresh = fresh or self._must_unload_for(needed)
+            libraries = needed if fresh else _extended(libraries, needed)
+
+        lineup = Lineup(libraries, listings, self._is_ready(listings))
         if not fresh and lineup == before:
             return
-        notes = self._pool.renew(lineup) if fresh else self._pool.change(lineup)
-        self._stamps = stamps if fresh else stamps | self._stamps
-        self._has_been_ready = has_been_ready
-        self._downloads.keep_only(wanted)
-        if started:
-            _tell(before, lineup, fresh)
-        for note in (note for version in new for note in notes.get(version, ())):
-            progress.note(note)
-        self._warn(_unserved(sources, listings))
+        notes = self._serve(lineup, fresh=fresh)
 
-    def _check(self, wanted: Sequence[Version], new: Sequence[Version]) -> tuple[Path, ...]:
-        """Return the libraries that these versions need. Raises Unfit."""
+        if was_started:
+            announcements.changes(before, lineup, fresh=fresh)
+        for version in new:
+            for note in notes.get(version, ()):
+                progress.note(note)
+        self._announcer.unserved(sources, listings)
+
+    def _needed_libraries(
+        self, listings: tuple[Listing, ...], new: Sequence[Version]
+    ) -> tuple[Path, ...]:
+        wanted = Lineup(listings=listings).versions
         # A version that is served may have been deleted or overwritten since it was checked.
         present = [version for version in wanted if version in new or versions.is_intact(version)]
         if not present:
             return self._pool.lineup.libraries
-        try:
-            for version in new:
-                self._prepare(version)
-            paths, tags = [version.folder for version in present], self._options.runtime.tags
-            report = verdict.check(paths, self._install, self._options.ops, tags=tags)
-            # The runtime would load a model that lacks its variables, and fail each request.
-            incomplete = [found for found in report.warnings if found.id == "model-incomplete"]
-            if report.diagnoses or incomplete:
-                raise TfsmithError(*report.diagnoses, *incomplete)
-        except (TfsmithError, OSError) as fault:
-            if len(present) > 1:
-                for version in new:
-                    self._check([version], [version])
-            blamed = (new or present)[0]
-            if isinstance(fault, OSError):
-                fault = TfsmithError.of("file-error", path=fault.filename, reason=fault.strerror)
-            raise Unfit(blamed, fault, Code.FAILED_PRECONDITION) from None
-        self._warn(report.warnings)
-        return report.libraries
+        return self._checker.libraries_for(present, new)
 
-    def _prepare(self, version: Version) -> None:
-        self._downloads.fetch(version)
-        models.require_saved_model(version.folder)
-        if self._options.runtime.refuse_tflite and (version.folder / "model.tflite").exists():
-            raise TfsmithError.of("tflite-not-served", path=version.url or version.folder)
+    def _must_unload_for(self, needed: Sequence[Path]) -> bool:
+        """Return whether a loaded library has changed, or another has taken its place.
+
+        A process never unloads a library, so either case needs new workers.
+        """
+        if any(disk.stamp(library) != stamp for library, stamp in self._loaded.items()):
+            return True
+        present = set(self._pool.lineup.libraries)
+        added = set(needed) - present
+        dropped = present - set(needed)
+        return bool(added and dropped)
+
+    def _is_ready(self, listings: Sequence[Listing]) -> bool:
+        if all(listing.versions for listing in listings):
+            return True
+        # A model that is added later, and has no version yet, must not take the others off line.
+        return self._has_been_ready and any(listing.versions for listing in listings)
+
+    def _serve(self, lineup: Lineup, *, fresh: bool) -> Notes:
+        # Taken first, so that a library that changes as it loads is noticed at the next look.
+        stamps = {library: disk.stamp(library) for library in lineup.libraries}
+        if fresh:
+            notes = self._pool.renew(lineup)
+            self._loaded = stamps
+        else:
+            notes = self._pool.change(lineup)
+            self._loaded = stamps | self._loaded
+        if lineup.ready:
+            self._has_been_ready = True
+        self._downloads.keep_only(lineup.versions)
+        return notes
 
     def _set_aside(self, unfit: Unfit) -> bool:
-        first, version = unfit.error.diagnoses[0], unfit.version
-        message = sendable("; ".join([first.summary, *first.evidence]))
-        failure = Failure(unfit.code, message, sendable(version.url or version.folder))
-        return self._tracker.fail(version, failure)
-
-    def _ops_stamp(self) -> str:
-        return versions.stamp([*self._stamps, *self._options.ops])
-
-    def _warn(self, diagnoses: Sequence[Diagnosis]) -> None:
-        for diagnosis in diagnoses:
-            if diagnosis not in self._warned:
-                self._warned.add(diagnosis)
-                progress.warn(diagnosis)
+        """Record why a version failed. Returns whether that reason is a new one."""
+        failure = Failure(unfit.code, one_line(unfit.error), sendable(unfit.version.location))
+        return self._tracker.fail(unfit.version, failure)
 
 
-def _same_model(source: Source, others: Sequence[Source]) -> bool:
-    return any((source.name, source.path) == (other.name, other.path) for other in others)
+def _versions_of(source: Source, served: Sequence[Version]) -> tuple[Version, ...]:
+    return tuple(version for version in served if version.model == source.name)
 
 
-def _unserved(sources: Sequence[Source], listings: Sequence[Listing]) -> list[Diagnosis]:
-    found: list[Diagnosis] = []
-    for source, listing in zip(sources, listings, strict=True):
-        numbers = {version.number for version in listing.versions}
-        if not (numbers or listing.failures):
-            found.append(
-                diagnose("waiting-for-model", (), None, model=source.name, path=source.path)
-            )
-        elif isinstance(source.path, Path) and not versions.folders(source):
-            found += versions.no_versions(source).diagnoses
-        for label, number in listing.labels.items():
-            if numbers and number not in numbers:
-                facts = {"label": label, "model": source.name, "number": number}
-                found.append(diagnose("label-not-served", (), None, **facts))
-    return found
+def _new_versions(listings: tuple[Listing, ...], served: Sequence[Version]) -> list[Version]:
+    return [version for version in Lineup(listings=listings).versions if version not in served]
 
 
-def _tell(before: Lineup, after: Lineup, fresh: bool) -> None:
-    if fresh:
-        progress.note("Replaced the workers")
-    for version in after.versions:
-        if version not in before.versions:
-            progress.note(f"Serving {version.model} version {version.number}")
-    kept = {(version.model, version.number) for version in after.versions}
-    for version in before.versions:
-        if (version.model, version.number) not in kept:
-            progress.note(f"Unloaded {version.model} version {version.number}")
+def _extended(libraries: tuple[Path, ...], needed: Sequence[Path]) -> tuple[Path, ...]:
+    return libraries + tuple(library for library in needed if library not in libraries)

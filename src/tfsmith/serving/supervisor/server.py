@@ -16,7 +16,7 @@ from tfsmith.installs import Installation
 from tfsmith.problems import TfsmithError
 from tfsmith.runtime.capi import Code
 from tfsmith.serving import configs, extra
-from tfsmith.serving.options import Options
+from tfsmith.serving.options import Options, Source, Watch
 from tfsmith.serving.supervisor import versions
 from tfsmith.serving.supervisor.children import Launcher
 from tfsmith.serving.supervisor.pool import Pool
@@ -47,17 +47,24 @@ def preflight(options: Options) -> None:
         raise TfsmithError.of("serve-needs-posix")
     extra.require()
     for source in options.sources:
-        if isinstance(path := source.path, Path) and not versions.folders(source):
-            if not versions.is_empty(path) and path.exists():
-                from tfsmith import models
-
-                models.require_saved_model(path)
-            if path.is_file() or not (options.wait_for_models or versions.is_empty(path)):
-                raise versions.no_versions(source)
+        _require_versions(source, may_wait=options.wait_for_models)
     if options.ops:
         from tfsmith.ops import project
 
         project.require_ops(options.ops)
+
+
+def _require_versions(source: Source, *, may_wait: bool) -> None:
+    """Raise TfsmithError for a local model with no version, unless one can still arrive."""
+    path = source.path
+    if not isinstance(path, Path) or versions.folders(source) or versions.is_empty(path):
+        return
+    if path.exists():
+        from tfsmith import models
+
+        models.require_saved_model(path)
+    if path.is_file() or not may_wait:
+        raise versions.no_versions(source)
 
 
 def serve(options: Options, install: Installation, on_ready: Callable[[Running], None]) -> None:
@@ -93,25 +100,43 @@ def serve(options: Options, install: Installation, on_ready: Callable[[Running],
 
 
 def _supervise(options: Options, rollout: "Rollout", pool: Pool, inbox: Inbox) -> None:
-    watch, config_read, unsettled = options.watch, time.monotonic(), False
+    """Apply clients' configs, and follow the config file and the folders, until interrupted."""
+    watch = options.watch
+    config_read = time.monotonic()
+    config_just_changed = False
     complaints: dict[str, str] = {}
     while True:
-        pause = min(watch.folders or TICK_SECONDS, watch.config or float("inf"))
         with suppress(Empty):
-            if request := inbox.get(timeout=min(pause, TICK_SECONDS) if unsettled else pause):
-                request[1].put(_reload(options, rollout, request[0]))
+            request = inbox.get(timeout=_pause(watch, hurry=config_just_changed))
+            if request:
+                reload, answer = request
+                answer.put(_reload(options, rollout, reload))
                 continue
+
         sources = rollout.sources
-        if options.config_file and 0 < watch.config <= time.monotonic() - config_read:
+        config_is_due = 0 < watch.config <= time.monotonic() - config_read
+        if options.config_file and config_is_due:
             config_read = time.monotonic()
             with _surviving("config", complaints):
                 # A file that is being written can be blank for a moment.
                 rollout.sources = configs.sources(options.config_file, may_be_blank=not sources)
+
         # A new version must be seen twice, so a changed config takes two looks.
-        if watch.folders or unsettled or pool.stranded or sources != rollout.sources:
+        needs_second_look = config_just_changed
+        config_just_changed = sources != rollout.sources
+        if watch.folders or pool.stranded or config_just_changed or needs_second_look:
             with _surviving("update", complaints):
                 rollout.update()
-        unsettled = sources != rollout.sources
+
+
+def _pause(watch: Watch, *, hurry: bool) -> float:
+    """Return the seconds until the next look."""
+    limits = [watch.folders or TICK_SECONDS]
+    if watch.config:
+        limits.append(watch.config)
+    if hurry:
+        limits.append(TICK_SECONDS)
+    return min(limits)
 
 
 def _reload(options: Options, rollout: "Rollout", reload: Reload) -> WorkerReply:
@@ -132,7 +157,10 @@ def _reload(options: Options, rollout: "Rollout", reload: Reload) -> WorkerReply
 
 @contextmanager
 def _surviving(job: str, complaints: dict[str, str]) -> Iterator[None]:
-    """Whatever goes wrong with a change, the present models go on. It is said once."""
+    """Report any error in the block and go on, so that the present models stay served.
+
+    `complaints` holds each job's last error, which is not reported twice in a row.
+    """
     last = complaints.pop(job, None)
     try:
         yield
@@ -147,8 +175,7 @@ def _surviving(job: str, complaints: dict[str, str]) -> Iterator[None]:
 
 
 def _running(ports: Ports, pool: Pool) -> Running:
-    served = {
-        listing.name: [version.number for version in listing.versions]
-        for listing in pool.lineup.listings
-    }
+    served = {}
+    for listing in pool.lineup.listings:
+        served[listing.name] = [version.number for version in listing.versions]
     return Running(ports.rest_address, ports.grpc_address, served)

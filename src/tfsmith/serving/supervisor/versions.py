@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from tfsmith import cache
+from tfsmith import cache, disk
 from tfsmith.problems import TfsmithError
 from tfsmith.serving.options import Source
 from tfsmith.serving.worker_protocol import Failure, Version
@@ -27,31 +27,43 @@ def is_saved_model(folder: Path) -> bool:
 
 def number_of(name: str) -> int | None:
     """Return the version that a folder's name means, if it is one."""
-    return int(name) if name.isascii() and name.isdigit() and int(name) <= MAX_NUMBER else None
+    is_number = name.isascii() and name.isdigit()
+    if is_number and int(name) <= MAX_NUMBER:
+        return int(name)
+    return None
 
 
 def own_number(name: str) -> int:
-    """Return the version of a SavedModel that is served by its own folder's name."""
-    return 1 if (number := number_of(name)) is None else number
+    """Return the version of a SavedModel that is served alone: its folder's number, or else 1."""
+    number = number_of(name)
+    if number is None:
+        return 1
+    return number
 
 
 def admitted(source: Source, numbers: Iterable[int]) -> list[int]:
     """Return the numbers that a model's policy admits, newest first."""
-    return sorted((n for n in numbers if not source.specific or n in source.specific), reverse=True)
+    if source.specific:
+        numbers = [number for number in numbers if number in source.specific]
+    return sorted(numbers, reverse=True)
 
 
 def folders(source: Source) -> dict[int, Path]:
     """Return the versions of a local model that its policy admits, newest first."""
-    found, base = dict[int, Path](), Path(source.path)
-    if is_saved_model(base):
-        found[own_number(base.name)] = base
-    else:
-        with suppress(OSError):
-            for entry in sorted(base.iterdir()):
-                number = number_of(entry.name)
-                if number is not None and os.path.isdir(entry) and not is_empty(entry):
-                    found[number] = entry
+    found = _all_folders(Path(source.path))
     return {number: found[number] for number in admitted(source, found)}
+
+
+def _all_folders(base: Path) -> dict[int, Path]:
+    if is_saved_model(base):
+        return {own_number(base.name): base}
+    found = {}
+    with suppress(OSError):
+        for entry in sorted(base.iterdir()):
+            number = number_of(entry.name)
+            if number is not None and os.path.isdir(entry) and not is_empty(entry):
+                found[number] = entry
+    return found
 
 
 def is_empty(folder: Path) -> bool:
@@ -65,7 +77,7 @@ def is_empty(folder: Path) -> bool:
 def on_disk(source: Source) -> Iterator[Version]:
     """Yield the versions of a local model that its policy admits, newest first."""
     for number, folder in folders(source).items():
-        yield Version(source.name, number, folder, stamp(_files(folder)))
+        yield Version(source.name, number, folder, stamp_of_all(_files(folder)))
 
 
 def no_versions(source: Source) -> TfsmithError:
@@ -76,25 +88,20 @@ def no_versions(source: Source) -> TfsmithError:
     return TfsmithError.of("no-model-versions", path=source.path, wanted=wanted)
 
 
-def stamp(files: Iterable[Path]) -> str:
-    """Return a text that changes when one of the files does.
-
-    A copy can keep a file's size and date, but no program can set its inode or time of change.
-    """
-    facts = []
+def stamp_of_all(files: Iterable[Path]) -> str:
+    """Return a text that changes when one of the files changes, appears or disappears."""
+    stamps = []
     for file in files:
-        with suppress(OSError):
-            status = file.stat()
-            times = status.st_mtime_ns, status.st_ctime_ns
-            facts.append((os.fsencode(file), status.st_size, status.st_ino, *times))
-    return cache.key(sorted(facts))
+        if stamp := disk.stamp(file):
+            stamps.append((os.fsencode(file), stamp))
+    return cache.key(sorted(stamps))
 
 
 def is_intact(version: Version) -> bool:
     """Return whether a version's files are still as they were."""
     if version.url:  # its copy is the server's own
         return version.folder.exists()
-    return stamp(_files(version.folder)) == version.stamp
+    return stamp_of_all(_files(version.folder)) == version.stamp
 
 
 def _files(folder: Path) -> Iterator[Path]:
@@ -123,8 +130,10 @@ class VersionTracker:
         max_retries: int | None = None,
         find: Callable[[Source], Iterable[Version]] = on_disk,
     ) -> None:
-        self._retry_seconds, self._max_retries, self._find = retry_seconds, max_retries, find
-        self._before: set[Version] | None = None
+        self._retry_seconds = retry_seconds
+        self._max_retries = max_retries
+        self._find = find
+        self._before: set[Version] | None = None  # the last look's; None if all count as settled
         self._seen: set[Version] = set()
         self._failed: dict[Version, _Failed] = {}
         self._now = time.monotonic()
@@ -133,7 +142,8 @@ class VersionTracker:
         """Begin a new look. If `settled`, as at the start, no version has to be seen twice."""
         self._failed = {key: value for key, value in self._failed.items() if key in self._seen}
         self._before = None if settled else self._seen
-        self._seen, self._now = set(), time.monotonic()
+        self._seen = set()
+        self._now = time.monotonic()
 
     def choose(self, source: Source, served: Sequence[Version]) -> tuple[Version, ...]:
         """Return the versions to serve, newest first. Only a fit one replaces those `served`."""
@@ -149,22 +159,29 @@ class VersionTracker:
         return tuple(chosen or served)
 
     def fail(self, version: Version, failure: Failure) -> bool:
-        """Pass over a version until it changes, or is due another try. Returns if this is news."""
+        """Pass over a version until it changes, or is due another try.
+
+        Returns whether this failure differs from its last one, and so is worth reporting.
+        """
         known = self._failed.get(version)
         retries = known.retries + 1 if known else 0
-        gives_up = self._max_retries is not None and retries >= self._max_retries
-        due = math.inf if gives_up else time.monotonic() + self._retry_seconds
+        due = time.monotonic() + self._retry_seconds
+        if self._max_retries is not None and retries >= self._max_retries:
+            due = math.inf
         self._failed[version] = _Failed(failure, due, retries)
         return not known or known.failure != failure
 
     def retry_all(self) -> None:
-        """Make each failed version due another try."""
-        self._failed = {key: _Failed(old.failure, 0, -1) for key, old in self._failed.items()}
+        """Make each failed version due another try, and count its retries from the start."""
+        for version, failed in self._failed.items():
+            self._failed[version] = _Failed(failed.failure, due=0, retries=-1)
 
     def failures(self, model: str) -> dict[int, Failure]:
         """Return why each of a model's wanted versions failed."""
         return {key.number: one.failure for key, one in self._failed.items() if key.model == model}
 
     def _is_fit(self, version: Version) -> bool:
-        settled = self._before is None or version in self._before
-        return settled and (version not in self._failed or self._failed[version].due < self._now)
+        is_settled = self._before is None or version in self._before
+        failed = self._failed.get(version)
+        may_be_tried = failed is None or failed.due < self._now
+        return is_settled and may_be_tried

@@ -16,7 +16,7 @@ def end_with_supervisor(pulse: int) -> None:
     """Start a thread that ends this process soon after the other end of `pulse` closes."""
 
     def watch() -> None:
-        _is_closed(pulse, None)
+        _is_closed(pulse, milliseconds=None)  # waits until it is
         time.sleep(GRACE_SECONDS)
         leave(pulse)
 
@@ -24,8 +24,8 @@ def end_with_supervisor(pulse: int) -> None:
 
 
 def leave(pulse: int) -> NoReturn:
-    """End this process. A supervisor that was killed could not delete its downloads, so do that."""
-    if _is_closed(pulse, 0):
+    """End this process. If the supervisor was killed, first delete the downloads that it left."""
+    if _is_closed(pulse, milliseconds=0):
         shutil.rmtree(DOWNLOADS, ignore_errors=True)
     # The runtime's destructors, and a thread in a stuck kernel, can each hang an ordinary exit.
     os._exit(0)

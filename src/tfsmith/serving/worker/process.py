@@ -8,10 +8,11 @@ import resource
 import signal
 import socket
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import uvloop
 
@@ -45,6 +46,8 @@ MAX_MESSAGE = 2000
 # A fragment of JSON is many lists, which the collector would otherwise walk again and again.
 COLLECT_EVERY = 50_000
 SWITCH_SECONDS = 0.001  # the longest that a busy thread makes the event loop wait for its turn
+
+T = TypeVar("T")
 
 
 class Server(Protocol):
@@ -121,7 +124,8 @@ class Worker:
         pulse.cancel()
 
     def _make_servers(self) -> list[Server]:
-        setup, servers = self._setup, list[Server]()
+        setup = self._setup
+        servers: list[Server] = []
         if setup.grpc_address or setup.grpc.socket:
             from tfsmith.serving.rpc.server import RpcServer
 
@@ -129,13 +133,12 @@ class Worker:
         if setup.rest_socket is not None:
             from tfsmith.serving.rest.server import RestServer
 
-            servers.append(
-                RestServer(self._service, socket.socket(fileno=setup.rest_socket), setup.rest)
-            )
+            listener = socket.socket(fileno=setup.rest_socket)
+            servers.append(RestServer(self._service, listener, setup.rest))
         return servers
 
     async def _pulse(self) -> None:
-        """The supervisor replaces a worker whose pulse stops."""
+        """Keep telling the supervisor that no kernel is stuck. It replaces a silent worker."""
         os.set_blocking(self._setup.pulse, False)
         while True:
             if not self._service.scheduler.is_stuck():
@@ -144,41 +147,49 @@ class Worker:
             await asyncio.sleep(PULSE_SECONDS)
 
     async def _obey(self, channel: Channel[Order]) -> None:
-        loop = asyncio.get_running_loop()
         while True:
-            order, reply = await loop.run_in_executor(self._thread, channel.receive), WorkerReply()
-            try:
-                if isinstance(order, Load):
-                    reply = WorkerReply(notes=await self._load(order))
-                elif isinstance(order, Publish):
-                    await self._publish(order)
-                else:
-                    with suppress(OSError):  # Publish tries again, and reports it
-                        await self._listen()
-                    continue
-            except (StatusError, OSError) as error:
-                code = error.code if isinstance(error, StatusError) else Code.FAILED_PRECONDITION
-                reply = WorkerReply(Failure(code, sendable(error)[:MAX_MESSAGE]))
-            channel.send(reply)
+            order = await self._in_thread(channel.receive)
+            if isinstance(order, Load | Publish):
+                channel.send(await self._carry_out(order))
+            else:
+                with suppress(OSError):  # Publish tries again, and reports it
+                    await self._listen()
+
+    async def _carry_out(self, order: Load | Publish) -> WorkerReply:
+        try:
+            if isinstance(order, Load):
+                return WorkerReply(notes=await self._load(order))
+            await self._publish(order)
+            return WorkerReply()
+        except StatusError as error:
+            return _failed(error.code, error)
+        except OSError as error:
+            return _failed(Code.FAILED_PRECONDITION, error)
+
+    async def _in_thread(self, function: Callable[..., T], *arguments: object) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
 
     def _runtime(self) -> Api:
-        self._api = self._api or Api(self._setup.library)
+        if self._api is None:
+            self._api = Api(self._setup.library)
         return self._api
 
     async def _load(self, order: Load) -> tuple[str, ...]:
-        api, runtime, loop = self._runtime(), self._setup.runtime, asyncio.get_running_loop()
+        api = self._runtime()
+        runtime = self._setup.runtime
         for library in order.libraries:
             if library not in self._libraries:
-                await loop.run_in_executor(self._thread, api.load_library, library)
+                await self._in_thread(api.load_library, library)
                 self._libraries.add(library)
         if order.version not in self._loaded:
-            loaded = await loop.run_in_executor(self._thread, Servable, api, order.version, runtime)
+            loaded = await self._in_thread(Servable, api, order.version, runtime)
             await warmup.replay(loaded, self._rehearsal, runtime.warm_up)
             self._loaded[order.version] = loaded
         return tuple(self._loaded[order.version].notes)
 
     async def _publish(self, order: Publish) -> None:
-        service, before = self._service, self._loaded
+        service = self._service
+        before = self._loaded
         service.registry.publish(order.listings, before)
         self._loaded = {version: before[version] for version in service.registry.versions()}
         service.ready = order.ready
@@ -187,7 +198,7 @@ class Worker:
             served = {(version.model, str(version.number)) for version in self._loaded}
             service.metrics.forget_old_versions(served)
             # Unloading a large model takes a while, so the event loop must not do it.
-            await asyncio.get_running_loop().run_in_executor(self._thread, before.clear)
+            await self._in_thread(before.clear)
             gc.collect()
         service.published.set()
 
@@ -195,6 +206,10 @@ class Worker:
         for server in self._servers:
             await server.start()
         self._listens = True
+
+
+def _failed(code: int, error: Exception) -> WorkerReply:
+    return WorkerReply(Failure(code, sendable(error)[:MAX_MESSAGE]))
 
 
 class _Reloads:

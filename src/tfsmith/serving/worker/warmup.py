@@ -21,7 +21,7 @@ _CHECKSUM_BYTES = 4
 async def replay(servable: Servable, scheduler: Scheduler, times: int) -> None:
     """Run each request so many times, whatever model it names. Raises StatusError."""
     file = servable.version.folder / FILE
-    if not (times and file.exists()):
+    if not times or not file.exists():
         return
     inference = Inference(scheduler, lambda _: servable)
     for number, record in enumerate(_records(file), 1):
@@ -29,11 +29,13 @@ async def replay(servable: Servable, scheduler: Scheduler, times: int) -> None:
             log = protos.serving("PredictionLog").FromString(record)
             if number > MAX_RECORDS:
                 raise StatusError(Code.INVALID_ARGUMENT, f"the limit is {MAX_RECORDS} requests")
-            if not (kind := log.WhichOneof("log_type")):
+            kind = log.WhichOneof("log_type")
+            if not kind:
                 raise StatusError(Code.UNIMPLEMENTED, "it is of a kind that cannot be replayed")
             method = getattr(inference, kind.removesuffix("_log"))
+            request = getattr(log, kind).request
             for _ in range(times):
-                await method(getattr(log, kind).request, Caller())
+                await method(request, Caller())
         except DecodeError:
             raise StatusError(Code.DATA_LOSS, f"{FILE} must hold PredictionLog records") from None
         except StatusError as error:

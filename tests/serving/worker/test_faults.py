@@ -49,9 +49,9 @@ def test_a_crash_costs_one_request_and_service_returns():
         assert server.factor("hazard") == 1  # it waits for the new worker
         assert server.predict(request_of(2), wait_for_ready=True).outputs["y"].float_val == [2, 2]
         assert "a worker was ended by signal 11" in server.log
-        assert server.metric("tfsmith_worker_restarts_total") == "1.0"
+        assert server.metric("tfsmith_worker_restarts_total") == "1"
         counted = 'tfsmith_requests_total{api="grpc",code="OK",method="predict",model="hazard"}'
-        assert server.metric(counted) == "2.0"
+        assert server.metric(counted) == "2"
 
 
 def test_another_workers_requests_outlive_a_crash():

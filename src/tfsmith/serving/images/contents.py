@@ -1,0 +1,64 @@
+"""Collects what is copied into an image, and writes it as a Dockerfile's arguments."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from tfsmith import templates
+from tfsmith.problems import TfsmithError
+
+HOME = PurePosixPath("/srv")
+BUILT = HOME / "built"
+
+_NOT_PLAIN = re.compile(r"""[$*?["'\\\x00-\x1f\ud800-\udfff]""")
+
+
+class Contents:
+    """What is copied and compiled. `contexts` are the folders outside the current one."""
+
+    def __init__(self) -> None:
+        self.contexts: dict[str, str] = {}
+        self.files: list[str] = []
+        self.sources: list[str] = []
+        self.compiles: list[list[str]] = []
+
+    def add(self, path: Path, target: str) -> str:
+        """Copy a file or folder into the image, and return where it is there."""
+        self.files.append(self._copy_arguments(path, HOME / target))
+        return str(HOME / target)
+
+    def add_sources(self, folder: Path, target: PurePosixPath) -> None:
+        """Copy a folder into the stage that compiles the ops."""
+        self.sources.append(self._copy_arguments(folder, target))
+
+    def _copy_arguments(self, path: Path, target: PurePosixPath) -> str:
+        path = path.resolve()
+        here = Path.cwd().resolve()
+        if path.is_relative_to(here):
+            return json_form([plain(f"./{path.relative_to(here)}"), plain(target)])
+
+        name = f"input{len(self.contexts) + 1}"
+        if path.is_dir():
+            self.contexts[name] = plain(path)
+            inside = "."
+        else:
+            self.contexts[name] = plain(path.parent)
+            inside = f"./{path.name}"
+        return f"--from={name} {json_form([plain(inside), plain(target)])}"
+
+
+def plain(path: object) -> str:
+    """Return a path as text. Raises TfsmithError for one that Docker would not take literally.
+
+    COPY expands variables and wildcards even between quotes.
+    """
+    text = str(path)
+    if found := _NOT_PLAIN.search(text):
+        reason = f"the path {text!r} has {found[0]!r}, which Docker would not take as text"
+        raise TfsmithError.of("dockerfile-impossible", reason=reason)
+    return text
+
+
+def json_form(words: Sequence[str]) -> str:
+    """Return a command in the JSON form, which no shell reads."""
+    return f"[{', '.join(map(templates.string, words))}]"

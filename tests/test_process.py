@@ -1,12 +1,14 @@
+import os
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import psutil
 import pytest
 from waiting import has_ended, until
 
-from tfsmith import TfsmithError, process
+from tfsmith import TfsmithError, process, shipped
 
 
 def test_a_child_that_asks_gets_no_answer():
@@ -56,3 +58,26 @@ def test_killing_some_children_spares_the_others(tmp_path):
         assert until(ours.kill) == [argv]
         thread.join()
         assert other.poll() is None
+
+
+@pytest.mark.parametrize("isolated", [False, True])
+def test_a_script_gets_the_shipped_modules_and_no_other_tfsmith(tmp_path, isolated):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import importlib.util, json, pathlib, sys\n"
+        "from tfsmith.shipped import graphs\n"
+        "name = graphs.node_name(json.loads(pathlib.Path(sys.argv[1]).read_text()))\n"
+        "has_more = bool(importlib.util.find_spec('tfsmith.process'))\n"
+        "pathlib.Path(sys.argv[2]).write_text(json.dumps([name, has_more]))\n"
+    )
+    answer = process.ask(
+        Path(sys.executable),
+        script,
+        "^dense:0",
+        tuple[str, bool],
+        what="asking",
+        env=os.environ | {"PYTHONSAFEPATH": "1"},
+        modules=shipped.modules(),
+        isolated=isolated,
+    )
+    assert answer == ("dense", False)

@@ -5,7 +5,7 @@ import shlex
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -24,7 +24,11 @@ GRACE_SECONDS = 10
 EVIDENCE_LINES = 15
 MAX_LINE = 1 << 16
 LOG_TAIL = 1 << 22
+ISOLATED = ("-E", "-s")
+"""Python's flags to ignore the user's PYTHON* variables and packages. Its own -I would also hide
+the modules that are shipped beside a script."""
 
+_PACKAGE = Path(__file__).parent
 _GUARD = 'read -r line; kill -s TERM -- "-$1" && sleep 1 && kill -s KILL -- "-$1"'
 _running: ContextVar[set["subprocess.Popen[bytes]"]] = ContextVar("running")
 
@@ -50,13 +54,13 @@ class Finished(msgspec.Struct, frozen=True):
 
 
 class Children:
-    """The programs that some functions have started and that still run, from any thread."""
+    """Tracks the running programs that `call` has started, so that any thread can kill them."""
 
     def __init__(self) -> None:
         self._running: set[subprocess.Popen[bytes]] = set()
 
     def call(self, function: Callable[[], T]) -> T:
-        """Call a function, and count the programs that it starts among these."""
+        """Call a function, and track the programs that it starts."""
         token = _running.set(self._running)
         try:
             return function()
@@ -92,7 +96,9 @@ def probe(argv: Argv, *, env: Env | None = None, timeout: float = 10) -> str | N
         finished = run(argv, env=env, timeout=timeout)
     except TfsmithError:
         return None
-    return None if finished.status else finished.output
+    if finished.status:
+        return None
+    return finished.output
 
 
 def stream(
@@ -103,7 +109,7 @@ def stream(
     env: Env | None = None,
     cwd: Path | None = None,
 ) -> Finished:
-    """Run a long job, passing on each line and appending all to `log`, less its credentials.
+    """Run a long job. Each line goes to `on_line` and to the end of `log`, without credentials.
 
     The result holds only the last 4 MiB of the output.
     """
@@ -130,9 +136,14 @@ def attach(argv: Argv, *, env: Env | None = None, cwd: Path | None = None) -> in
     try:
         return subprocess.run(argv, env=env, cwd=cwd, check=False).returncode
     except OSError as error:
-        raise TfsmithError.of("program-missing", program=argv[0], reason=error.strerror) from None
+        raise cannot_start(argv[0], error) from None
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+def cannot_start(program: str | os.PathLike[str], error: OSError) -> TfsmithError:
+    """Return the error for a program that the system would not start."""
+    return TfsmithError.of("program-missing", program=program, reason=error.strerror)
 
 
 def ask(
@@ -144,24 +155,55 @@ def ask(
     what: str,
     env: Env | None = None,
     timeout: float | None = None,
+    modules: Sequence[Path] = (),
+    isolated: bool = False,
 ) -> T:
-    """Run a standalone script in another interpreter, and return its answer.
+    """Run a script in another interpreter, and return its answer.
 
     The script gets two paths: the question to read and the answer to write, both JSON. Files are
     used because TensorFlow writes to both output streams. It runs from an empty folder, so that
-    nothing beside it or in the user's folder can shadow a module.
+    nothing beside it or in the user's folder can shadow a module. `modules` are shipped with it,
+    and `isolated` starts Python with the flags in `ISOLATED`.
     """
-    import shutil
     import tempfile
 
+    if modules:
+        env = finding_shipped_modules(os.environ if env is None else env)
     with tempfile.TemporaryDirectory(prefix="tfsmith-") as name:
-        asked, answered = Path(name, "question.json"), Path(name, "answer.json")
+        folder = Path(name)
+        asked = folder / "question.json"
+        answered = folder / "answer.json"
         asked.write_bytes(msgspec.json.encode(question, enc_hook=os.fspath))
-        argv: Argv = [python, shutil.copy(script, name), asked, answered]
-        finished = run(argv, env=env, cwd=Path(name), timeout=timeout)
+        argv: list[str | Path] = [python]
+        if isolated:
+            argv += ISOLATED
+        argv += [ship(script, folder, modules), asked, answered]
+        finished = run(argv, env=env, cwd=folder, timeout=timeout)
         if finished.status or not answered.exists():
             raise finished.error(what)
         return msgspec.json.decode(answered.read_bytes(), type=answer)
+
+
+def ship(script: Path, folder: Path, modules: Iterable[Path] = ()) -> Path:
+    """Copy a script into a folder, with some of tfsmith's modules. Returns the script's copy.
+
+    The script imports the modules by their usual names, such as `tfsmith.shipped.inputs`. Their
+    copies hide any tfsmith that its interpreter has, so nothing else of tfsmith can be imported.
+    """
+    import shutil
+
+    for module in modules:
+        place = Path(_PACKAGE.name, module.relative_to(_PACKAGE))
+        (folder / place.parent).mkdir(parents=True, exist_ok=True)
+        for package in place.parents[:-1]:
+            (folder / package / "__init__.py").touch()
+        shutil.copyfile(module, folder / place)
+    return Path(shutil.copy(script, folder))
+
+
+def finding_shipped_modules(env: Env) -> dict[str, str]:
+    """Return an environment without the variable that stops Python looking beside a script."""
+    return {name: value for name, value in env.items() if name != "PYTHONSAFEPATH"}
 
 
 @contextmanager
@@ -179,7 +221,7 @@ def _child(
             start_new_session=True,
         )
     except OSError as error:
-        raise TfsmithError.of("program-missing", program=argv[0], reason=error.strerror) from None
+        raise cannot_start(argv[0], error) from None
     running = _running.get(set())
     with child, ExitStack() as stack:
         try:
@@ -195,7 +237,7 @@ def _child(
 
 @contextmanager
 def _guarded(child: "subprocess.Popen[bytes]") -> Iterator[None]:
-    """Ends the child's group if this process is killed, which no handler of its own can do.
+    """End the child's group if this process is killed, which no signal handler can do.
 
     A shell waits on a pipe from this process, and the system closes that pipe when it dies.
     """

@@ -55,7 +55,9 @@ class Buffer(ctypes.Structure):
 
     def read(self) -> bytes:
         """Return a copy of its content."""
-        return ctypes.string_at(self.data, self.length) if self.length else b""
+        if not self.length:
+            return b""
+        return ctypes.string_at(self.data, self.length)
 
 
 class Output(ctypes.Structure):
@@ -83,9 +85,6 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "TF_GraphOperationByName": (_P, _P, c_char_p),
     "TF_OperationNumOutputs": (c_int, _P),
     "TF_OperationOutputType": (c_int, Output),
-    "TF_NewImportGraphDefOptions": (_P,),
-    "TF_DeleteImportGraphDefOptions": (None, _P),
-    "TF_GraphImportGraphDef": (None, _P, _P, _P, _P),
     "TF_NewSessionOptions": (_P,),
     "TF_DeleteSessionOptions": (None, _P),
     "TF_SetConfig": (None, _P, c_char_p, c_size_t, _P),
@@ -111,7 +110,6 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
 # handing it over would cost more than they do.
 _SLOW = {
     "TF_LoadLibrary",
-    "TF_GraphImportGraphDef",
     "TF_NewSession",
     "TF_LoadSessionFromSavedModel",
     "TF_SessionRun",
@@ -122,11 +120,15 @@ _SLOW = {
 
 
 def _open_lazily(library: Path) -> int | None:
-    """ctypes binds every function at once, which is a third of the time that the load takes.
+    """Return the handle of a library that is opened with lazy binding.
 
-    Returns None if that fails, so that ctypes tries, and words the error.
+    ctypes binds every function at once, which is a third of the time that the load takes. On
+    failure this returns None, so that ctypes tries again and words the error.
     """
-    if sys.platform != "linux" or not hasattr(libc := ctypes.CDLL(None), "dlopen"):
+    if sys.platform != "linux":
+        return None
+    libc = ctypes.CDLL(None)
+    if not hasattr(libc, "dlopen"):
         return None
     dlopen = ctypes.CFUNCTYPE(c_void_p, c_char_p, c_int)(("dlopen", libc))
     handle: int | None = dlopen(os.fsencode(library), os.RTLD_LAZY | os.RTLD_LOCAL)
@@ -177,23 +179,17 @@ class Api:
     @contextmanager
     def buffer(self, content: bytes = b"") -> Iterator[Any]:
         """Yield a `TF_Buffer*` that holds a copy of `content`, or an empty one to be filled."""
-        made = (
-            self.TF_NewBufferFromString(content, len(content)) if content else self.TF_NewBuffer()
-        )
+        if content:
+            made = self.TF_NewBufferFromString(content, len(content))
+        else:
+            made = self.TF_NewBuffer()
         try:
             yield made
         finally:
             self.TF_DeleteBuffer(made)
 
-    def take(self, buffer: Any) -> bytes:
-        """Return the content of a `TF_Buffer*`, and free it."""
-        try:
-            return bytes(buffer.contents.read())
-        finally:
-            self.TF_DeleteBuffer(buffer)
-
     def load_library(self, library: Path) -> bytes:
-        """Load an op library for good. Returns the ops that it added, as a serialized OpList.
+        """Load an op library, and return the ops that it added as a serialized OpList.
 
         Raises StatusError with the loader's words.
         """
@@ -205,4 +201,7 @@ class Api:
         """Return the kernels registered for an op, as a serialized KernelList."""
         with self.status() as status:
             buffer = self.TF_GetRegisteredKernelsForOp(op.encode(), status)
-        return self.take(buffer)
+        try:
+            return bytes(buffer.contents.read())
+        finally:
+            self.TF_DeleteBuffer(buffer)

@@ -3,7 +3,7 @@
 import ctypes
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import msgspec
 from tfsmith.runtime import messages, tensors
 from tfsmith.runtime.capi import Api, Code, Output, StatusError
 from tfsmith.runtime.dtypes import DTYPES, Array, DType
+from tfsmith.shipped import graphs
 
 _SOFTWARE_TRACE = 1
 
@@ -43,11 +44,13 @@ class Session:
 
     def _output(self, name: str) -> Output:
         node, _, suffix = name.partition(":")
+        index = suffix or "0"
         operation = self.api.TF_GraphOperationByName(self.graph, node.encode())
-        count = self.api.TF_OperationNumOutputs(operation) if operation else 0
-        if not (suffix := suffix or "0").isdecimal() or int(suffix) >= count:
-            raise StatusError(Code.NOT_FOUND, f"the graph has no tensor {name!r}")
-        return Output(operation, int(suffix))
+        if operation and index.isdecimal():
+            count = self.api.TF_OperationNumOutputs(operation)
+            if int(index) < count:
+                return Output(operation, int(index))
+        raise StatusError(Code.NOT_FOUND, f"the graph has no tensor {name!r}")
 
 
 class Call:
@@ -57,9 +60,12 @@ class Call:
         self, session: Session, feeds: Sequence[Endpoint], fetches: Sequence[Endpoint]
     ) -> None:
         self._session = session
-        self._feeds, self._fetches = feeds, fetches
-        self._fed, self._fetched = session.locate(feeds), session.locate(fetches)
-        self._given, self._taken = ctypes.c_void_p * len(feeds), ctypes.c_void_p * len(fetches)
+        self._feeds = feeds
+        self._fetches = fetches
+        self._fed = session.locate(feeds)
+        self._fetched = session.locate(fetches)
+        self._input_array = ctypes.c_void_p * len(feeds)
+        self._output_array = ctypes.c_void_p * len(fetches)
 
     def run(
         self, arrays: Sequence[Array], *, timeout: float | None = None, here: bool = False
@@ -72,21 +78,25 @@ class Call:
         api = self._session.api
         if here:
             return self._run(api, arrays, _in_this_thread(api))
-        milliseconds = max(round(timeout * 1000), 1) if timeout else 0
+        if not timeout:
+            return self._run(api, arrays, None)
+        milliseconds = max(round(timeout * 1000), 1)
         with api.buffer(_run_options(timeout_in_ms=milliseconds)) as options:
-            return self._run(api, arrays, options if milliseconds else None)
+            return self._run(api, arrays, options)
 
     def trace(self, arrays: Sequence[Array]) -> Any:
         """Run once, and return the RunMetadata that lists each op that ran. Raises StatusError."""
         api = self._session.api
-        with api.buffer(_run_options(trace_level=_SOFTWARE_TRACE)) as options, api.buffer() as told:
-            self._run(api, arrays, options, told)
-            return messages.message("tensorflow.RunMetadata").FromString(told.contents.read())
+        traced = _run_options(trace_level=_SOFTWARE_TRACE)
+        with api.buffer(traced) as options, api.buffer() as metadata:
+            self._run(api, arrays, options, metadata)
+            return messages.message("tensorflow.RunMetadata").FromString(metadata.contents.read())
 
     def _run(
         self, api: Api, arrays: Sequence[Array], options: Any, metadata: Any = None
     ) -> list[Array]:
-        given, taken = self._given(), self._taken()
+        given = self._input_array()
+        taken = self._output_array()
         status = api.TF_NewStatus()
         try:
             for index, feed in enumerate(self._feeds):
@@ -99,13 +109,41 @@ class Call:
             api.check(status)
             outputs = []
             for index, fetch in enumerate(self._fetches):
-                tensor, taken[index] = taken[index] or 0, None
+                tensor = taken[index] or 0
+                taken[index] = None  # `take` frees it, even if it raises
                 outputs.append(tensors.take(api, tensor, fetch.dtype))
             return outputs
         finally:
             api.TF_DeleteStatus(status)
             for left in filter(None, given[:] + taken[:]):
                 tensors.delete(api, left)
+
+
+class SignatureCall:
+    """Runs a signature whose inputs are dense, on arrays that are named as it names them.
+
+    `dtypes` has the dtype of each input. Outputs have the labels of `graphs.dense_outputs`.
+    Raises StatusError.
+    """
+
+    def __init__(self, session: Session, signature: Any) -> None:
+        self.dtypes = {key: DTYPES[info.dtype] for key, info in signature.inputs.items()}
+        self._outputs = graphs.dense_outputs(signature)
+        feeds = [Endpoint(signature.inputs[key].name, dtype) for key, dtype in self.dtypes.items()]
+        fetches = [Endpoint(name, session.dtype_of(name)) for name in self._outputs.values()]
+        self._call = Call(session, feeds, fetches)
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """Return the outputs."""
+        fetched = self._call.run(self._in_order(inputs))
+        return dict(zip(self._outputs, fetched, strict=True))
+
+    def trace(self, inputs: Mapping[str, Array]) -> Any:
+        """Run once, and return the RunMetadata that lists each op that ran."""
+        return self._call.trace(self._in_order(inputs))
+
+    def _in_order(self, inputs: Mapping[str, Array]) -> list[Array]:
+        return [inputs[key] for key in self.dtypes]
 
 
 def load(api: Api, folder: Path, tags: Sequence[str], config: Any) -> tuple[Session, Any]:
@@ -115,7 +153,8 @@ def load(api: Api, folder: Path, tags: Sequence[str], config: Any) -> tuple[Sess
     """
     names = (ctypes.c_char_p * len(tags))(*(tag.encode() for tag in tags))
     settings = config.SerializeToString()
-    options, graph = api.TF_NewSessionOptions(), api.TF_NewGraph()
+    options = api.TF_NewSessionOptions()
+    graph = api.TF_NewGraph()
     with api.buffer() as described:
         try:
             with api.status() as status:

@@ -33,27 +33,20 @@ def declared_bytes(proto: Any, dtype: DType) -> int:
 
 
 def read(proto: Any, dtype: DType) -> Array:
-    """Return a message's tensor. Raises ValueError, whose text goes on from the tensor's name."""
+    """Return a message's tensor.
+
+    Raises ValueError, with a text such as "has half a complex number" to follow the tensor's name.
+    """
     shape = _shape(proto)
+    content = proto.tensor_content
+    if content:
+        return _from_content(content, shape, dtype)
     count = math.prod(shape)
-    if content := proto.tensor_content:
-        if dtype is STRING:
-            raise ValueError("has tensor_content; send strings in string_val")
-        if len(content) != count * dtype.size:
-            raise ValueError(
-                f"has {len(content)} bytes of tensor_content, but {dtype.name} of shape "
-                f"{list(shape)} takes {count * dtype.size}"
-            )
-        if dtype.name == "bool" and np.frombuffer(content, np.uint8).max() > 1:
-            raise ValueError("has a bool that is neither 0 nor 1")
-        return dtypes.from_bytes(content, dtype).reshape(shape)
     values = _listed(proto, dtype)
     if len(values) > count:
         raise ValueError(f"has {len(values)} values, but the shape {list(shape)} holds {count}")
     if len(values) < count:
-        given, values = values, np.empty(count, dtype.numpy)
-        values[: len(given)] = given
-        values[len(given) :] = given[-1:] if len(given) else b"" if dtype is STRING else 0
+        values = _padded(values, count, dtype)
     return values.reshape(shape)
 
 
@@ -71,8 +64,10 @@ def write(proto: Any, array: Array, dtype: DType, *, as_content: bool = False) -
         return
     if dtype.field == "half_val":
         values = np.frombuffer(dtypes.to_bytes(array, dtype), np.uint16)
+    elif array.dtype.kind == "c":
+        values = array.ravel().view(array.real.dtype)
     else:
-        values = array.ravel().view(array.real.dtype) if array.dtype.kind == "c" else array.ravel()
+        values = array.ravel()
     field = getattr(proto, dtype.field)
     for start in range(0, len(values), STEP):
         field.extend(values[start : start + STEP].tolist())
@@ -85,6 +80,33 @@ def _shape(proto: Any) -> tuple[int, ...]:
     if proto.tensor_shape.unknown_rank or min(shape, default=0) < 0:
         raise ValueError("has a shape that is not fully known")
     return shape
+
+
+def _from_content(content: bytes, shape: tuple[int, ...], dtype: DType) -> Array:
+    if dtype is STRING:
+        raise ValueError("has tensor_content; send strings in string_val")
+    length = math.prod(shape) * dtype.size
+    if len(content) != length:
+        raise ValueError(
+            f"has {len(content)} bytes of tensor_content, but {dtype.name} of shape "
+            f"{list(shape)} takes {length}"
+        )
+    if dtype.name == "bool" and np.frombuffer(content, np.uint8).max() > 1:
+        raise ValueError("has a bool that is neither 0 nor 1")
+    return dtypes.from_bytes(content, dtype).reshape(shape)
+
+
+def _padded(given: Array, count: int, dtype: DType) -> Array:
+    """Return `count` values: the given ones, and then the last of them again and again."""
+    values = np.empty(count, dtype.numpy)
+    if len(given):
+        values[: len(given)] = given
+        values[len(given) :] = given[-1:]
+    elif dtype is STRING:
+        values[:] = b""
+    else:
+        values[:] = 0
+    return values
 
 
 def _listed(proto: Any, dtype: DType) -> Array:
@@ -117,6 +139,7 @@ def _converted(values: list[Any], dtype: DType) -> Array:
 def _narrow(values: list[int], held: np.dtype[Any], dtype: DType) -> Array:
     wide = np.array(values, np.int32)
     narrow = wide.astype(held)
-    if (wrong := wide[narrow != wide]).size:
+    wrong = wide[narrow != wide]
+    if wrong.size:
         raise ValueError(f"has the value {wrong[0]}, which is out of range for {dtype.name}")
     return narrow

@@ -38,19 +38,15 @@ def make(api: Api, array: Array, dtype: DType) -> int:
     # An empty tensor that is made from a message has no buffer, and TF_TensorData crashes on it.
     if dtype is STRING and array.size:
         return _make_strings(api, array)
-    shape = struct.pack(f"{array.ndim}q", *array.shape), array.ndim
-    if array.nbytes < LARGE_BYTES or dtype is BFLOAT16 or not array.flags.c_contiguous:
-        memory = dtypes.to_bytes(array, dtype)
-        tensor = api.TF_AllocateTensor(dtype.number, *shape, len(memory))
-        if memory:
-            _copy(api.TF_TensorData(tensor), memory, len(memory))
-    elif (start := array.ctypes.data) % ALIGNMENT:
-        tensor = api.TF_AllocateTensor(dtype.number, *shape, array.nbytes)
-        ctypes.memmove(api.TF_TensorData(tensor), start, array.nbytes)
-    else:
-        _lent[ticket := next(_tickets)] = array
-        tensor = api.TF_NewTensor(dtype.number, *shape, start, array.nbytes, _give_back, ticket)
-    return int(tensor)
+    shape = struct.pack(f"{array.ndim}q", *array.shape)
+    needs_converting = dtype is BFLOAT16 or not array.flags.c_contiguous
+    if array.nbytes >= LARGE_BYTES and not needs_converting:
+        return _make_large(api, array, dtype, shape)
+    memory = dtypes.to_bytes(array, dtype)
+    tensor: int = api.TF_AllocateTensor(dtype.number, shape, array.ndim, len(memory))
+    if memory:
+        _copy(api.TF_TensorData(tensor), memory, len(memory))
+    return tensor
 
 
 def take(api: Api, tensor: int, dtype: DType) -> Array:
@@ -59,17 +55,15 @@ def take(api: Api, tensor: int, dtype: DType) -> Array:
     Raises StatusError if the tensor is not of that dtype, or is too large.
     """
     shape = [api.TF_Dim(tensor, axis) for axis in range(api.TF_NumDims(tensor))]
-    start, length = api.TF_TensorData(tensor), api.TF_TensorByteSize(tensor)
+    start = api.TF_TensorData(tensor)
+    length = api.TF_TensorByteSize(tensor)
     owner = _Owner(api, tensor)
     if api.TF_TensorType(tensor) != dtype.number:
         raise StatusError(Code.INTERNAL, f"an output declared as {dtype.name} is of another type")
     if length > MAX_RESULT_BYTES:
         raise StatusError(Code.RESOURCE_EXHAUSTED, f"an output of shape {shape} is over 1 GiB")
     if dtype is STRING:
-        cells = range(start, start + length, dtype.size) if length else range(0)
-        pointer, size = api.TF_StringGetDataPointer, api.TF_StringGetSize
-        values = (ctypes.string_at(pointer(cell), size(cell)) for cell in cells)
-        return np.fromiter(values, object, len(cells)).reshape(shape)
+        return _read_strings(api, start or 0, length).reshape(shape)
     if length < LARGE_BYTES:
         return dtypes.from_bytes(ctypes.string_at(start, length), dtype).reshape(shape)
     owner.__array_interface__ = {"shape": (length,), "typestr": "|u1", "data": (start, True)}
@@ -90,19 +84,41 @@ class _Owner:
     __array_interface__: dict[str, object]
 
     def __init__(self, api: Api, tensor: int) -> None:
-        self._api, self._tensor = api, tensor
+        self._api = api
+        self._tensor = tensor
 
     def __del__(self) -> None:
         delete(self._api, self._tensor)
 
 
+def _make_large(api: Api, array: Array, dtype: DType, shape: bytes) -> int:
+    start = array.ctypes.data
+    length = array.nbytes
+    if start % ALIGNMENT:
+        tensor: int = api.TF_AllocateTensor(dtype.number, shape, array.ndim, length)
+        ctypes.memmove(api.TF_TensorData(tensor), start, length)
+        return tensor
+    ticket = next(_tickets)
+    _lent[ticket] = array
+    return int(api.TF_NewTensor(dtype.number, shape, array.ndim, start, length, _give_back, ticket))
+
+
+def _read_strings(api: Api, start: int, length: int) -> Array:
+    cells = range(start, start + length, STRING.size)
+    data_of = api.TF_StringGetDataPointer
+    size_of = api.TF_StringGetSize
+    values = (ctypes.string_at(data_of(cell), size_of(cell)) for cell in cells)
+    return np.fromiter(values, object, len(cells))
+
+
 def _make_strings(api: Api, array: Array) -> int:
-    """A tensor from TF_AllocateTensor never frees its strings, but one from a message does."""
+    """Make the tensor from a message, since one from TF_AllocateTensor never frees its strings."""
     shape = {"dim": [{"size": size} for size in array.shape]}
     blank = messages.message("tensorflow.TensorProto")(dtype=STRING.number, tensor_shape=shape)
     tensor: int = api.TF_AllocateTensor(STRING.number, (ctypes.c_int64 * 1)(0), 1, 0)
-    large = array.size * STRING.size >= LARGE_BYTES
-    fill = api.unlocked("TF_TensorFromProto") if large else api.TF_TensorFromProto
+    fill = api.TF_TensorFromProto
+    if array.size * STRING.size >= LARGE_BYTES:
+        fill = api.unlocked("TF_TensorFromProto")
     try:
         with api.buffer(blank.SerializeToString()) as buffer, api.status() as status:
             fill(buffer, tensor, status)
@@ -111,6 +127,8 @@ def _make_strings(api: Api, array: Array) -> int:
         raise
     cells = itertools.count(api.TF_TensorData(tensor) or 0, STRING.size)
     for value, cell in zip(array.flat, cells, strict=False):
-        copy = api.TF_StringCopy if len(value) < LARGE_BYTES else api.unlocked("TF_StringCopy")
-        copy(cell, value, len(value))
+        if len(value) < LARGE_BYTES:
+            api.TF_StringCopy(cell, value, len(value))
+        else:
+            api.unlocked("TF_StringCopy")(cell, value, len(value))
     return tensor

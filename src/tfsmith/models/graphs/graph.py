@@ -10,10 +10,10 @@ from tfsmith.models.formats import files
 from tfsmith.models.graphs import flow
 from tfsmith.models.report import Model, Signature, Tensor
 from tfsmith.runtime import messages
+from tfsmith.shipped import graphs
 
 _RENAMED = {"float": "float32", "double": "float64", "half": "float16"}
-_INIT_SIGNATURE = "__saved_model_init_op"
-_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")  # the loader takes the first
+_ASSETS_COLLECTION = "saved_model_assets"
 _REFERENCE = 100  # what TensorFlow adds to a dtype's number for its reference form
 
 
@@ -26,21 +26,15 @@ class Graph:
     def __init__(self, path: Path, tags: Collection[str] | None = None) -> None:
         file = files.locate(path)
         kind, self.meta = files.read(file, tags)
-        library = self.meta.graph_def.library.function
-        self._functions = {function.signature.name: function for function in library}
-        self.nodes: dict[str, list[Any]] = defaultdict(list)
-        for body in (self.meta.graph_def.node, *(function.node_def for function in library)):
-            for node in body:
-                self.nodes[node.op].append(node)
-        # A node can call a function by giving its name for the op.
-        self.nodes = {op: used for op, used in self.nodes.items() if op not in self._functions}
-        info = self.meta.meta_info_def
+        self._functions = graphs.functions_of(self.meta.graph_def)
+        self.nodes = _nodes_by_op(self.meta.graph_def, self._functions)
         signatures = {
             name: Signature(found.method_name, _tensors(found.inputs), _tensors(found.outputs))
-            for name, found in sorted(self.meta.signature_def.items())
-            if not name.startswith("__saved_model_")
+            for name, found in graphs.signatures(self.meta).items()
         }
-        saved_by, ops = info.tensorflow_version or None, tuple(sorted(self.nodes))
+        info = self.meta.meta_info_def
+        saved_by = info.tensorflow_version or None
+        ops = tuple(sorted(self.nodes))
         self.model = Model(file, kind, tuple(info.tags), saved_by, signatures, ops)
 
     @property
@@ -53,23 +47,20 @@ class Graph:
         """The tensors that its signatures give. With no signature, any node may be asked for."""
         if not self.model.signatures:
             return [node.name for node in self.meta.graph_def.node]
-        signatures = (self.meta.signature_def[name] for name in self.model.signatures)
-        infos = (info for signature in signatures for info in signature.outputs.values())
-        return [name for info in infos for name in flow.tensor_names(info)]
+        names = []
+        for signature in self.model.signatures:
+            for info in self.meta.signature_def[signature].outputs.values():
+                names += graphs.tensor_names(info)
+        return names
 
     @property
     def load_ops(self) -> list[str]:
         """The nodes that a session runs as it loads the model: the restore op and the init op."""
-        signatures, collections = self.meta.signature_def, self.meta.collection_def
-        names = [self.meta.saver_def.restore_op_name]
-        if _INIT_SIGNATURE in signatures:
-            return names + [info.name for info in signatures[_INIT_SIGNATURE].outputs.values()]
-        key = next((key for key in _INIT_COLLECTIONS if key in collections), None)
-        return names + (list(collections[key].node_list.value) if key else [])
+        return graphs.load_ops(self.meta)
 
     def ancestors(self, references: Iterable[str]) -> list[Any]:
         """Return the nodes of the main graph that these tensors or nodes depend on."""
-        return flow.ancestors(self.meta.graph_def.node, references)
+        return graphs.ancestors(self.meta.graph_def.node, references)
 
     def running(self, nodes: Iterable[Any]) -> Iterator[flow.Running]:
         """Yield these nodes of the main graph, and those of the functions that they call."""
@@ -91,28 +82,26 @@ class Graph:
 
         A SavedModel also keeps functions that only Python's loader can reach.
         """
-        ops: set[str] = set()
-        left, bodies = dict(self._functions), [self.meta.graph_def.node]
-        while bodies:
-            for node in bodies.pop():
-                ops.add(node.op)
-                called = (node.op, *flow.called_by(node.attr))
-                bodies += [left.pop(name).node_def for name in called if name in left]
-        return ops
+        nodes = graphs.with_function_bodies(self.meta.graph_def.node, self._functions)
+        return {node.op for node in nodes}
 
     def absent_files(self) -> list[Path]:
         """Return the variables and assets that a SavedModel names, but its folder lacks."""
         if self.model.kind != "saved_model":
             return []
-        folder, assets = self.model.path.parent, list(self.meta.asset_file_def)
-        if not assets and "saved_model_assets" in self.meta.collection_def:
-            packed = self.meta.collection_def["saved_model_assets"].any_list.value
-            asset = messages.message("tensorflow.AssetFileDef")
-            assets = [asset.FromString(one.value) for one in packed]
-        wanted = [folder / "assets" / one.filename for one in assets]
-        if self.meta.HasField("saver_def") and {"VarHandleOp", "VariableV2"} & set(self.nodes):
+        folder = self.model.path.parent
+        wanted = [folder / "assets" / asset.filename for asset in self._assets()]
+        has_variables = "VarHandleOp" in self.nodes or "VariableV2" in self.nodes
+        if has_variables and self.meta.HasField("saver_def"):
             wanted.append(folder / "variables" / "variables.index")
         return [file for file in wanted if not file.exists()]
+
+    def _assets(self) -> list[Any]:
+        if self.meta.asset_file_def or _ASSETS_COLLECTION not in self.meta.collection_def:
+            return list(self.meta.asset_file_def)
+        asset = messages.message("tensorflow.AssetFileDef")
+        packed = self.meta.collection_def[_ASSETS_COLLECTION].any_list.value
+        return [asset.FromString(one.value) for one in packed]
 
 
 def dtype_name(number: int) -> str:
@@ -122,8 +111,19 @@ def dtype_name(number: int) -> str:
 
 @cache
 def _dtype_names() -> dict[int, str]:
-    names = {n: name[3:].lower() for name, n in messages.enum("tensorflow.DataType").items()}
-    return {number: _RENAMED.get(name, name) for number, name in names.items()}
+    names = {}
+    for constant, number in messages.enum("tensorflow.DataType").items():
+        name = constant.removeprefix("DT_").lower()
+        names[number] = _RENAMED.get(name, name)
+    return names
+
+
+def _nodes_by_op(graph: Any, functions: Collection[str]) -> dict[str, list[Any]]:
+    nodes = defaultdict(list)
+    for node in graphs.all_nodes(graph):
+        nodes[node.op].append(node)
+    # A node can call a function by giving its name for the op.
+    return {op: used for op, used in nodes.items() if op not in functions}
 
 
 def _tensors(infos: Any) -> dict[str, Tensor]:
@@ -131,21 +131,31 @@ def _tensors(infos: Any) -> dict[str, Tensor]:
 
 
 def _tensor(info: Any) -> Tensor:
-    if not info.HasField("composite_tensor"):
-        sparse = info.HasField("coo_sparse")
-        return Tensor(
-            dtype_name(info.dtype), _shape(info.tensor_shape), "sparse" if sparse else "dense"
-        )
-    # The state of a ragged or sparse spec starts with its shape and its dtype.
-    spec = info.composite_tensor.type_spec
+    if info.HasField("composite_tensor"):
+        return _composite(info.composite_tensor.type_spec)
+    dtype = dtype_name(info.dtype)
+    shape = _shape(info.tensor_shape)
+    if info.HasField("coo_sparse"):
+        return Tensor(dtype, shape, "sparse")
+    return Tensor(dtype, shape, "dense")
+
+
+def _composite(spec: Any) -> Tensor:
     classes = messages.enum("tensorflow.TypeSpecProto.TypeSpecClass")
-    ragged = spec.type_spec_class == classes["RAGGED_TENSOR_SPEC"]
+    is_ragged = spec.type_spec_class == classes["RAGGED_TENSOR_SPEC"]
+    is_sparse = spec.type_spec_class == classes["SPARSE_TENSOR_SPEC"]
+    # The state of a ragged or sparse spec starts with its shape and its dtype.
     state = spec.type_state.tuple_value.values
-    if len(state) < 2 or not (ragged or spec.type_spec_class == classes["SPARSE_TENSOR_SPEC"]):
+    if len(state) < 2 or not (is_ragged or is_sparse):
         return Tensor(spec.type_spec_class_name or "unknown", None, "composite")
-    dtype, shape = dtype_name(state[1].tensor_dtype_value), _shape(state[0].tensor_shape_value)
-    return Tensor(dtype, shape, "ragged" if ragged else "sparse")
+    shape = _shape(state[0].tensor_shape_value)
+    dtype = dtype_name(state[1].tensor_dtype_value)
+    if is_ragged:
+        return Tensor(dtype, shape, "ragged")
+    return Tensor(dtype, shape, "sparse")
 
 
 def _shape(shape: Any) -> tuple[int | None, ...] | None:
-    return None if shape.unknown_rank else tuple(None if d.size < 0 else d.size for d in shape.dim)
+    if shape.unknown_rank:
+        return None
+    return tuple(None if dim.size < 0 else dim.size for dim in shape.dim)

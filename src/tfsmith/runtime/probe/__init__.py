@@ -22,6 +22,7 @@ _KIND = "probes"
 _FORMAT = 2
 
 Stamp = tuple[bytes, int, int, int]
+"""A file's real name, size, time of change and inode, as a record stores them."""
 
 
 class Provided(msgspec.Struct, frozen=True):
@@ -33,7 +34,8 @@ class Provided(msgspec.Struct, frozen=True):
 
     def brings(self, library: Path) -> bool:
         """Return whether loading this also loads `library`."""
-        return os.fsencode(library.resolve()) in (one[0] for one in self.stamps)
+        wanted = os.fsencode(library.resolve())
+        return any(name == wanted for name, *_ in self.stamps)
 
 
 class Failure(msgspec.Struct, frozen=True):
@@ -56,23 +58,38 @@ _unsaved: dict[Path, Provided] = {}
 
 def runtime(install: Installation) -> Provided:
     """Return what an installation has built in. Raises TfsmithError if it does not load."""
-    return _recall(install, _binary(install)) or _ask(install, [])[0]
+    known = _recall(install, _binary(install))
+    if known:
+        return known
+    built_in, _ = _ask(install, [])
+    return built_in
 
 
 def libraries(install: Installation, paths: Iterable[Path]) -> dict[Path, Provided | Failure]:
     """Return what each library adds to the bare runtime, or why it does not load there."""
-    recalled = {path: _recall(install, path) for path in paths}
-    found: dict[Path, Provided | Failure] = {p: known for p, known in recalled.items() if known}
-    new = [path for path in recalled if path not in found]
-    for batch in [new] if hasattr(os, "fork") else [[path] for path in new]:
-        if batch:
-            found.update(_ask(install, batch)[1])
-    return {path: found[path] for path in recalled}
+    wanted = list(dict.fromkeys(paths))
+    found: dict[Path, Provided | Failure] = {}
+    for path in wanted:
+        if known := _recall(install, path):
+            found[path] = known
+    for batch in _batches([path for path in wanted if path not in found]):
+        _, added = _ask(install, batch)
+        found.update(added)
+    return {path: found[path] for path in wanted}
+
+
+def _batches(paths: list[Path]) -> list[list[Path]]:
+    """Group the libraries by child. One child can keep several apart only if it can fork."""
+    if paths and hasattr(os, "fork"):
+        return [paths]
+    return [[path] for path in paths]
 
 
 def _binary(install: Installation) -> Path:
     # On Windows the C API is in the Python extension, and tensorflow_cc exports none of it.
-    binary = (install.system != "windows" and install.cc) or install.pywrap
+    if install.cc and install.system != "windows":
+        return install.cc
+    binary = install.pywrap
     if not binary:
         reason = "it has no library with the C API"
         raise TfsmithError.of("tensorflow-damaged", folder=install.package, reason=reason)
@@ -84,11 +101,14 @@ def _ask(
 ) -> tuple[Provided, dict[Path, Provided | Failure]]:
     binary = _binary(install)
     # libtensorflow_cc is loaded as the server loads it: in our own interpreter.
-    python = Path(sys.executable) if binary == install.cc else install.python
+    python = Path(sys.executable)
+    if binary != install.cc and install.python:
+        python = install.python
     names = [os.fsencode(path.absolute()) for path in paths]
-    before = [stamp(path) for path in (binary, *paths)]
-    first, *rest = process.ask(
-        python or Path(sys.executable),
+    # Taken beforehand, so that a file which changes while it loads is asked about again.
+    stamps = {path: stamp(path) for path in (binary, *paths)}
+    built_in, *answers = process.ask(
+        python,
         Path(__file__).with_name("load_script.py"),
         {"runtime": binary, "libraries": names, "seconds": LOAD_SECONDS},
         list[_Answer],
@@ -97,37 +117,41 @@ def _ask(
         timeout=LOAD_SECONDS * (len(paths) + 2),
     )
     found: dict[Path, Provided | Failure] = {}
-    for path, earlier, answer in zip(paths, before[1:], rest, strict=True):
-        loaded = answer.error is None
-        found[path] = _remember(install, path, earlier, answer) if loaded else _failure(answer)
-    return _remember(install, binary, before[0], first), found
+    for path, answer in zip(paths, answers, strict=True):
+        if answer.error is None:
+            found[path] = _remember(install, path, stamps[path], answer)
+        else:
+            found[path] = Failure(answer.error.strip(), _crash(answer.signal))
+    return _remember(install, binary, stamps[binary], built_in), found
 
 
-def _failure(answer: _Answer) -> Failure:
-    if answer.signal is None:
-        crashed = None
-    elif not answer.signal:
-        crashed = "ended the process"
-    elif answer.signal == signal.SIGALRM:
-        crashed = f"hung for {LOAD_SECONDS} s"
-    else:
-        crashed = f"crashed ({signal.strsignal(answer.signal)})"
-    return Failure((answer.error or "").strip(), crashed)
+def _crash(number: int | None) -> str | None:
+    """Word how a fork ended early: by a signal, or with 0 by an exit of its own."""
+    if number is None:
+        return None
+    if number == 0:
+        return "ended the process"
+    if number == signal.SIGALRM:
+        return f"hung for {LOAD_SECONDS} s"
+    return f"crashed ({signal.strsignal(number)})"
 
 
 def stamp(path: Path | bytes) -> Stamp:
-    """Return a file's real name, with the facts that change when its content does."""
-    name = os.fsencode(os.path.realpath(path))
-    try:
-        stat = os.stat(name)
-    except OSError:
+    """Return a file's `disk.stamp` in the form that records store."""
+    name = _real_name(path)
+    found = disk.stamp(name, may_be_linked=True)
+    if found is None:
         return name, -1, 0, 0
-    return name, stat.st_size, stat.st_mtime_ns, stat.st_ino
+    return name, found.size, found.modified_ns, found.inode
+
+
+def _real_name(path: Path | bytes) -> bytes:
+    return os.fsencode(os.path.realpath(path))
 
 
 def _record(install: Installation, path: Path) -> Path:
     search = [os.environ.get(name) for name in ("LD_LIBRARY_PATH", "LD_PRELOAD")]
-    name = cache.key(_FORMAT, stamp(_binary(install)), stamp(path)[0], search)
+    name = cache.key(_FORMAT, stamp(_binary(install)), _real_name(path), search)
     return cache.root() / _KIND / install.version / name
 
 
@@ -137,7 +161,9 @@ def _recall(install: Installation, path: Path) -> Provided | None:
         known = _unsaved.get(record) or msgspec.msgpack.decode(record.read_bytes(), type=Provided)
     except (OSError, msgspec.DecodeError):
         return None
-    return known if all(one == stamp(one[0]) for one in known.stamps) else None
+    if any(stored != stamp(stored[0]) for stored in known.stamps):
+        return None
+    return known
 
 
 def _remember(install: Installation, path: Path, own: Stamp, answer: _Answer) -> Provided:

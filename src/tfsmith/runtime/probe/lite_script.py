@@ -13,39 +13,56 @@ import struct
 import sys
 import types
 
-CODES, CUSTOM, OLD_CODES, MAX_VERSION = 256, 32, 127, 64
+CODES = 256
+CUSTOM = 32  # the code of every custom op
+LAST_OLD_CODE = 127  # the field that old interpreters read holds no more
+MAX_VERSION = 64
+SCHEMA_VERSION = 3
+OFFSET = 0  # a field that is filled in when what it points to is written
+
+
+class FlatBuffer(object):
+    """Writes front to back. A `slot` is the place of an offset that is to point at a new part."""
+
+    def __init__(self):
+        self.data = bytearray(b"\0\0\0\0TFL3")
+
+    def table(self, slot, *fields):
+        """Add a table, and return the place of each field. One is 4 bytes, or None if absent."""
+        vtable = len(self.data)
+        places = [0 if field is None else 4 + 4 * at for at, field in enumerate(fields)]
+        vtable_size = 4 + 2 * len(fields)
+        table_size = 4 + 4 * len(fields)
+        self._add("H", vtable_size, table_size, *places)
+        self.data.extend(b"\0" * (-len(self.data) % 4))
+        self._point_here(slot)
+        start = len(self.data)
+        self._add("i", start - vtable, *[field or 0 for field in fields])
+        return [start + place for place in places]
+
+    def vector(self, slot, length):
+        """Add a vector of offsets, and return the place of its last element."""
+        self._point_here(slot)
+        self._add("I", length, *[OFFSET] * length)
+        return len(self.data) - 4
+
+    def _add(self, form, *numbers):
+        self.data.extend(struct.pack("<%d%s" % (len(numbers), form), *numbers))
+
+    def _point_here(self, slot):
+        struct.pack_into("<I", self.data, slot, len(self.data) - slot)
 
 
 def model(code, version):
-    """Return a FlatBuffer with one op code, one empty subgraph and one empty buffer."""
-    data = bytearray(b"\0\0\0\0TFL3")
-
-    def point(slot):
-        struct.pack_into("<I", data, slot, len(data) - slot)
-
-    def table(slot, *fields):
-        """Each field takes four bytes, and None is an absent one. Returns where each lies."""
-        start = len(data)
-        places = [0 if field is None else 4 + 4 * at for at, field in enumerate(fields)]
-        size = 4 + 2 * len(fields)
-        data.extend(struct.pack("<%dH" % (2 + len(fields)), size, 4 + 4 * len(fields), *places))
-        data.extend(b"\0" * (-len(data) % 4))
-        point(slot)
-        at = len(data)
-        data.extend(struct.pack("<%di" % (1 + len(fields)), at - start, *[f or 0 for f in fields]))
-        return [at + place for place in places]
-
-    def vector(slot, length):
-        point(slot)
-        data.extend(struct.pack("<I", length) + b"\0\0\0\0" * length)
-        return len(data) - 4
-
-    _, codes, subgraphs, _, buffers = table(0, 3, 0, 0, None, 0)
-    table(vector(codes, 1), min(code, OLD_CODES), None, version, code)
-    for slot in table(vector(subgraphs, 1), 0, 0, 0, 0):
-        vector(slot, 0)
-    table(vector(buffers, 1))
-    return bytes(data)
+    """Return a model with one op code, one empty subgraph and one empty buffer."""
+    file = FlatBuffer()
+    _, codes, subgraphs, _, buffers = file.table(0, SCHEMA_VERSION, OFFSET, OFFSET, None, OFFSET)
+    file.table(file.vector(codes, 1), min(code, LAST_OLD_CODE), None, version, code)
+    # A subgraph starts with its tensors, inputs, outputs and operators.
+    for slot in file.table(file.vector(subgraphs, 1), OFFSET, OFFSET, OFFSET, OFFSET):
+        file.vector(slot, 0)
+    file.table(file.vector(buffers, 1))
+    return bytes(file.data)
 
 
 def stand_in(name, folder=None, **content):
@@ -83,8 +100,10 @@ def in_python(name):
 
 
 def in_library(path):
-    api, pointer = ctypes.CDLL(path), ctypes.c_void_p
-    api.TfLiteModelCreate.restype = api.TfLiteInterpreterCreate.restype = pointer
+    api = ctypes.CDLL(path)
+    pointer = ctypes.c_void_p
+    api.TfLiteModelCreate.restype = pointer
+    api.TfLiteInterpreterCreate.restype = pointer
     api.TfLiteModelCreate.argtypes = [ctypes.c_char_p, ctypes.c_size_t]
     api.TfLiteInterpreterCreate.argtypes = [pointer, pointer]
 
@@ -96,7 +115,9 @@ def in_library(path):
 
 
 def versions(accepts, code):
-    """An op's versions have no gaps, and none of the ops starts later than at 2."""
+    """Return an op's versions. They have no gaps, and the first is 1 or 2."""
+    if code == CUSTOM:
+        return []
     found = []
     for version in range(1, MAX_VERSION):
         if accepts(model(code, version)):
@@ -111,12 +132,12 @@ def main():
         question = json.loads(file.read().decode("utf-8"))
     if question["package"]:
         skip_the_rest_of_tensorflow(question["package"])
-    library = question["library"]
-    accepts = in_library(library) if library else in_python(question["module"])
+    if question["library"]:
+        accepts = in_library(question["library"])
+    else:
+        accepts = in_python(question["module"])
     with open(sys.argv[2], "w") as file:
-        json.dump(
-            [[] if code == CUSTOM else versions(accepts, code) for code in range(CODES)], file
-        )
+        json.dump([versions(accepts, code) for code in range(CODES)], file)
     os._exit(0)
 
 

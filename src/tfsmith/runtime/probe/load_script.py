@@ -22,11 +22,14 @@ class Buffer(ctypes.Structure):
     _fields_ = (("data", ctypes.c_void_p), ("length", ctypes.c_size_t), ("free", ctypes.c_void_p))
 
     def read(self):
-        return ctypes.string_at(self.data, self.length) if self.length else b""
+        if not self.length:
+            return b""
+        return ctypes.string_at(self.data, self.length)
 
 
 def bind(path):
-    api, pointer = ctypes.CDLL(path, mode=ctypes.RTLD_LOCAL), ctypes.c_void_p
+    api = ctypes.CDLL(path, mode=ctypes.RTLD_LOCAL)
+    pointer = ctypes.c_void_p
     for name, result, arguments in (
         ("TF_NewStatus", pointer, []),
         ("TF_GetCode", ctypes.c_int, [pointer]),
@@ -37,7 +40,8 @@ def bind(path):
         ("TF_GetAllRegisteredKernels", ctypes.POINTER(Buffer), [pointer]),
     ):
         function = getattr(api, name)
-        function.restype, function.argtypes = result, arguments
+        function.restype = result
+        function.argtypes = arguments
     return api
 
 
@@ -45,12 +49,11 @@ def kernels(api):
     return records_of(api.TF_GetAllRegisteredKernels(api.TF_NewStatus()).contents.read())
 
 
-def with_xla_kernels(api):
-    """XLA lists its kernels only when it first compiles, and only once. This makes it do so."""
+def register_xla_kernels(api):
+    """Make XLA register its kernels now. It does so only once, normally when it first compiles."""
     register = getattr(api, REGISTER_XLA_KERNELS, None)
     if register:
         register()
-    return kernels(api)
 
 
 def has_classic_xla_kernels(path):
@@ -61,25 +64,42 @@ def has_classic_xla_kernels(path):
 
 def records_of(data):
     """Count the records of a KernelList. Each is a one-byte tag, a varint length and a body."""
-    octets, records, start = bytearray(data), [], 0
+    octets = bytearray(data)
+    records = []
+    start = 0
     while start < len(data):
-        at, length, shift = start, 0, 0
-        while at == start or octets[at] & 0x80:
-            at += 1
-            length |= (octets[at] & 0x7F) << shift
-            shift += 7
-        records.append(data[start : at + 1 + length])
-        start = at + 1 + length
+        length, body = varint(octets, start + 1)
+        records.append(data[start : body + length])
+        start = body + length
     return collections.Counter(records)
+
+
+def varint(octets, at):
+    """Return the number that starts at an offset, and the offset after it."""
+    number = 0
+    shift = 0
+    while True:
+        octet = octets[at]
+        at += 1
+        number |= (octet & 0x7F) << shift
+        if not octet & 0x80:
+            return number, at
+        shift += 7
 
 
 def mapped():
     """Return the files of code in this process, where the system tells."""
+    files = set()
     if not os.path.exists("/proc/self/maps"):
-        return set()
+        return files
     with open("/proc/self/maps", "rb") as maps:
-        rows = [line.rstrip(b"\n").split(None, 5) for line in maps]
-    return {row[5] for row in rows if len(row) == 6 and b"x" in row[1] and row[5][:1] == b"/"}
+        for line in maps:
+            columns = line.rstrip(b"\n").split(None, 5)
+            is_code = b"x" in columns[1]
+            is_file = len(columns) == 6 and columns[5].startswith(b"/")
+            if is_code and is_file:
+                files.add(columns[5])
+    return files
 
 
 def provided(ops, counted, files):
@@ -90,13 +110,21 @@ def provided(ops, counted, files):
     return {"ops": text(ops), "kernels": text(records), "files": [text(f) for f in sorted(files)]}
 
 
+def built_in(api, ops):
+    register_xla_kernels(api)
+    return provided(ops, kernels(api), ())
+
+
 def load(api, library, known, before):
-    status, path = api.TF_NewStatus(), base64.b64decode(library)
+    status = api.TF_NewStatus()
+    path = base64.b64decode(library)
     handle = api.TF_LoadLibrary(path, status)
     if api.TF_GetCode(status):
         return {"error": api.TF_Message(status).decode("utf-8", "replace")}
-    present = with_xla_kernels(api) if has_classic_xla_kernels(path) else kernels(api)
-    return provided(api.TF_GetOpList(handle).read(), present - known, mapped() - before)
+    if has_classic_xla_kernels(path):
+        register_xla_kernels(api)
+    added = kernels(api) - known
+    return provided(api.TF_GetOpList(handle).read(), added, mapped() - before)
 
 
 def apart(job, seconds):
@@ -105,16 +133,7 @@ def apart(job, seconds):
         return job()
     pid = os.fork()
     if not pid:
-        try:
-            signal.alarm(seconds)
-            log = os.open("log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
-            os.dup2(log, 1)
-            os.dup2(log, 2)
-            save(job(), "result")
-        except Exception:
-            traceback.print_exc()
-        finally:
-            os._exit(0)
+        run_and_exit(job, seconds)
     _, ended = os.waitpid(pid, 0)
     if not ended and os.path.exists("result"):
         with open("result") as file:
@@ -127,6 +146,20 @@ def apart(job, seconds):
     return {"error": said, "signal": os.WTERMSIG(ended) if os.WIFSIGNALED(ended) else 0}
 
 
+def run_and_exit(job, seconds):
+    """Leave what a job prints in the file `log`, and what it returns in `result`."""
+    try:
+        signal.alarm(seconds)
+        log = os.open("log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        save(job(), "result")
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(0)
+
+
 def save(value, path):
     with open(path, "w") as file:
         json.dump(value, file)
@@ -136,9 +169,11 @@ def main():
     with open(sys.argv[1], "rb") as file:
         question = json.loads(file.read().decode("utf-8"))
     api = bind(question["runtime"])
-    ops, before, seconds = api.TF_GetAllOpList().contents.read(), mapped(), question["seconds"]
+    ops = api.TF_GetAllOpList().contents.read()
+    before = mapped()
+    seconds = question["seconds"]
     # XLA's kernels are listed in a fork too, so that a library can still add to them.
-    answers = [apart(lambda: provided(ops, with_xla_kernels(api), ()), seconds)]
+    answers = [apart(lambda: built_in(api, ops), seconds)]
     if "error" in answers[0]:
         sys.exit(answers[0]["error"] or "listing the kernels failed")
     if question["libraries"]:

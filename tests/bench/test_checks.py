@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from tfsmith.bench import checks, workloads
-from tfsmith.bench import workloads_script as script
-from tfsmith.bench.answers import Kernel, Prepared
+from tfsmith.bench.answers import Kernel, Output, Prepared
+from tfsmith.bench.contenders import model_script
+from tfsmith.bench.contenders import workloads_script as script
 from tfsmith.problems import TfsmithError
 
 SIZE = 500
@@ -81,18 +82,17 @@ def test_other_inputs_are_refused():
 
 
 @pytest.mark.parametrize(
-    ("ours", "theirs", "gap"),
+    ("baseline", "ours", "id"),
     [
-        ([100.0, 1e-9], [100.0, 2e-9], 1e-11),
-        ([0.0, np.nan, np.inf], [0.0, np.nan, np.inf], 0),
-        ([1.0, np.nan], [1.0, 1.0], 1),
-        ([np.inf], [-np.inf], 1),
-        ([1.0], [1.0, 1.0], 1),
-        ([1, 2, 3, 4], [1, 2, 3, 5], 0.25),
-        ([b"a", b"b"], [b"a", b"bc"], 0.5),
-        ([], [], 0),
-        (2.0, 1.0, 0.5),
+        ([5000.0], [5001.0], None),
+        ([5000], [5001], "bench-outputs-differ"),
+        ([np.nan], [np.nan], None),
+        ([np.nan], [np.inf], "bench-outputs-differ"),
+        ([np.inf], [-np.inf], "bench-outputs-differ"),
     ],
 )
-def test_outputs_are_compared_on_their_own_scale(ours, theirs, gap):
-    assert script.difference(np.array(ours), np.array(theirs)) == pytest.approx(gap)
+def test_a_models_outputs_may_differ_only_by_rounding(tmp_path, baseline, ours, id):
+    record = str(tmp_path / "outputs.npz")
+    model_script.compared({"y": baseline}, {"y": baseline}, record)
+    (output,) = model_script.compared({"y": ours}, {"y": ours}, record)
+    assert fault(checks.outputs, Prepared(0, 1, outputs=(Output(**output),)), set(), False) == id

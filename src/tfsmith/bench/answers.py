@@ -4,7 +4,7 @@ import msgspec
 
 
 class Started(msgspec.Struct, frozen=True):
-    """A TensorFlow, or with `blas` a NumPy. `gpu_memory` is the bytes that it may use."""
+    """What a contender says of itself. Only NumPy has `blas`. `gpu_memory` is in bytes."""
 
     version: str
     gpu: str | None = None
@@ -24,7 +24,10 @@ class Kernel(msgspec.Struct, frozen=True):
 
 
 class Output(msgspec.Struct, frozen=True):
-    """How much a model's output differs. The baseline has no `between_builds`."""
+    """How much a model's output differs. The baseline has no `between_builds`.
+
+    It is `coarse` if it holds floats of under 32 bits, or integers, bools or strings.
+    """
 
     name: str
     between_runs: float

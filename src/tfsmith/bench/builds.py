@@ -1,4 +1,4 @@
-"""Says what a build was compiled for, and what it made of oneDNN."""
+"""Says what a build was compiled for, and whether it used oneDNN."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -20,6 +20,7 @@ _UNUSED = re.compile(
     r"(?:not compiled to use|in performance-critical operations|enable the following instructions)"
     r": +((?:(?:SSE|AVX|FMA|AMX)[\w.]* ?)+)"
 )
+# How the names of oneDNN's kernels spell each set, widest first.
 _ONEDNN_SETS = {"amx": "AMX", "avx512": "AVX512", "avx2": "AVX2", "avx": "AVX", "sse4": "SSE4"}
 
 
@@ -32,20 +33,45 @@ def instructions(
     unused. So the CPU's other sets are the compiled ones. There is no such guard outside x86.
     """
     found = _UNUSED.search(log)
-    if "sse2" not in features or (not found and "cpu_feature_guard" in log):
+    has_guard = "sse2" in features
+    is_unknown_wording = not found and "cpu_feature_guard" in log
+    if not has_guard or is_unknown_wording:
         return None, None
-    unused = tuple(found[1].split()) if found else ()
-    checked = _CHECKED | (_BY_2_14 if release >= (2, 14) else {})
-    known = _ON_WINDOWS if system == "windows" else checked  # MSVC has no macro for most
-    return tuple(name for name in known if known[name] in features and name not in unused), unused
+    unused: tuple[str, ...] = ()
+    if found:
+        unused = tuple(found[1].split())
+    on_this_cpu = [name for name, flag in _checked(release, system).items() if flag in features]
+    return tuple(name for name in on_this_cpu if name not in unused), unused
+
+
+def _checked(release: tuple[int, ...], system: str) -> dict[str, str]:
+    if system == "windows":
+        return _ON_WINDOWS  # MSVC has no macro for most
+    if release >= (2, 14):
+        return _CHECKED | _BY_2_14
+    return _CHECKED
 
 
 def onednn(started: Started, prepared: Sequence[Prepared]) -> OneDnn:
     """Return oneDNN's state. It was used if one of its ops ran, or it generated a kernel."""
-    ops = any(kernel.op.startswith("_Mkl") for one in prepared for kernel in one.kernels)
-    generated = " ".join(name for one in prepared for name in one.generated)
-    widest = next((name for part, name in _ONEDNN_SETS.items() if f"_{part}" in generated), None)
-    return OneDnn(started.onednn_built_in, started.onednn_on or ops, ops or bool(generated), widest)
+    ran_an_op = False
+    generated: list[str] = []
+    for first_run in prepared:
+        ran_an_op |= any(kernel.op.startswith("_Mkl") for kernel in first_run.kernels)
+        generated += first_run.generated
+    return OneDnn(
+        built_in=started.onednn_built_in,
+        on=started.onednn_on or ran_an_op,
+        used=ran_an_op or bool(generated),
+        instructions=_widest_set(generated),
+    )
+
+
+def _widest_set(generated: Sequence[str]) -> str | None:
+    for part, name in _ONEDNN_SETS.items():
+        if any(f"_{part}" in kernel for kernel in generated):
+            return name
+    return None
 
 
 def describe(

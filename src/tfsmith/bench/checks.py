@@ -12,8 +12,10 @@ FLOAT32 = 1e-4
 """Real kernels stay near 1e-6. An entry of the wrong product is off by about 1/sqrt(N)."""
 TF32 = 2.0**-9 + FLOAT32
 """Each of two factors keeps 10 bits of its fraction, and may be cut rather than rounded."""
-MODEL, MODEL_COARSE = 1e-3, 2e-2
-"""Rounding grows with depth. The second is for TF32, 16-bit floats, and ties that flip a label."""
+MODEL = 1e-3
+"""More than for one op, since rounding grows with depth."""
+MODEL_COARSE = 2e-2
+"""For TF32 and 16-bit floats. Also the share of labels that may differ, as a tie can flip one."""
 
 # Ops that only hold or pass on values.
 _IDLE = {
@@ -42,28 +44,28 @@ def gpu(name: str, started: Started, install: Installation, log: str) -> None:
 def work_done(name: str, work: Workload, kernels: Iterable[Kernel], device: str) -> tuple[str, ...]:
     """Return the ops that did the work. Raises TfsmithError if the trace shows none on `device`."""
     kernels = list(kernels)
-    if work.op:
-        # Optimisers rename ops, as to _MklMatMul, but a smaller result means less work.
-        working = [one for one in kernels if work.op in one.op and one.values >= work.values]
-    else:
-        working = [one for one in kernels if one.op not in _IDLE]
-    if here := tuple(one.op for one in working if one.device == device):
-        return here
-    ran = ["ran  " + ", ".join(f"{one.op} on {one.device}" for one in kernels)[:300]]
+    working = [one for one in kernels if _does_work(one, work)]
+    on_device = tuple(one.op for one in working if one.device == device)
+    if on_device:
+        return on_device
+    ran = ", ".join(f"{one.op} on {one.device}" for one in kernels)
     facts = {"build": name, "workload": work.name, "op": work.op, "device": device.upper()}
     id = "bench-wrong-device" if working else "bench-work-skipped"
-    raise TfsmithError.of(id, ran, None, **facts)
+    raise TfsmithError.of(id, [f"ran  {ran[:300]}"], None, **facts)
 
 
 def left_on_cpu(name: str, kernels: Iterable[Kernel]) -> list[Diagnosis]:
     """Return a warning if part of a model that runs on a GPU has kernels only for the CPU."""
     ops = sorted({one.op for one in kernels if one.device == "cpu"} - _IDLE)
-    return [diagnose("bench-partly-on-cpu", build=name, ops=", ".join(ops))] if ops else []
+    if not ops:
+        return []
+    return [diagnose("bench-partly-on-cpu", build=name, ops=", ".join(ops))]
 
 
 def result(name: str, work: Workload, error: float, tf32: bool) -> None:
     """Raise TfsmithError if a result is further from the float64 reference than rounding allows."""
-    if error > (allowed := TF32 if tf32 else FLOAT32):
+    allowed = TF32 if tf32 else FLOAT32
+    if error > allowed:
         evidence = [f"relative error {error:.1e}, where rounding explains {allowed:.0e}"]
         raise TfsmithError.of("bench-wrong-result", evidence, build=name, workload=work.name)
 
@@ -82,19 +84,31 @@ def unsteady(prepared: Iterable[Prepared], tf32: bool) -> set[str]:
 
 def outputs(name: str, ours: Prepared, skipped: set[str], tf32: bool) -> float | None:
     """Return how far a model's outputs are from the baseline's. Raises TfsmithError if too far."""
-    gaps = [
-        (output.name, output.between_builds, _allowed(output, tf32))
-        for output in ours.outputs
-        if output.between_builds is not None and output.name not in skipped
-    ]
-    if evidence := [
-        f"{output} differs by {gap:.1e}, where rounding explains {allowed:.0e}"
-        for output, gap, allowed in gaps
-        if gap > allowed
-    ]:
+    gaps = []
+    evidence = []
+    for output in ours.outputs:
+        gap = output.between_builds
+        if gap is None or output.name in skipped:
+            continue
+        gaps.append(gap)
+        allowed = _allowed(output, tf32)
+        if gap > allowed:
+            evidence.append(
+                f"{output.name} differs by {gap:.1e}, where rounding explains {allowed:.0e}"
+            )
+    if evidence:
         raise TfsmithError.of("bench-outputs-differ", evidence, build=name)
-    return max((gap for _, gap, _ in gaps), default=None)
+    return max(gaps, default=None)
+
+
+def _does_work(kernel: Kernel, work: Workload) -> bool:
+    if not work.op:
+        return kernel.op not in _IDLE
+    # Optimisers rename ops, as to _MklMatMul, but a smaller result means less work.
+    return work.op in kernel.op and kernel.values >= work.values
 
 
 def _allowed(output: Output, tf32: bool) -> float:
-    return MODEL_COARSE if tf32 or output.coarse else MODEL
+    if tf32 or output.coarse:
+        return MODEL_COARSE
+    return MODEL

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 import signal
 import subprocess
 from collections.abc import Iterator
@@ -13,14 +12,14 @@ from typing import Literal, TypeVar
 import msgspec
 import psutil
 
-from tfsmith import process
+from tfsmith import process, shipped
 from tfsmith.bench import child_script
 from tfsmith.problems import TfsmithError, diagnose, quoted
 
 T = TypeVar("T")
 Kind = Literal["tensorflow", "library", "numpy"]
 
-_SCRIPTS = ("child_script.py", "workloads_script.py")
+_CONTENDERS = Path(__file__).with_name("contenders")
 _EVIDENCE_LINES = 6
 _SIGILL_ON_WINDOWS = 0xC000001D
 
@@ -31,9 +30,13 @@ class Child:
     def __init__(
         self, name: str, python: Path, popen: "subprocess.Popen[bytes]", log: Path
     ) -> None:
-        self.name, self._python, self._popen, self._log = name, python, popen, log
+        self.name = name
+        self._python = python
+        self._popen = popen
+        self._log = log
         self._family: list[psutil.Process] = []
-        self._doing, self._since = "", 0
+        self._doing = ""
+        self._logged_by_last_answer = 0
 
     def ask(self, verb: str, order: object, answer: type[T], doing: str) -> T:
         """Give an order, and return its answer."""
@@ -41,7 +44,7 @@ class Child:
         return self.receive(answer)
 
     def send(self, verb: str, order: object, doing: str) -> None:
-        """Wake the process and give it an order. `doing` words it for an error."""
+        """Wake the process and give it an order. `doing` names the order in an error."""
         assert self._popen.stdin
         self._doing = doing
         for member in self._family:
@@ -61,7 +64,7 @@ class Child:
         line = next((line for line in self._popen.stdout if line.startswith(mark)), None)
         if line is None:
             raise self._failure(self._popen.wait())
-        self._since = self._log.stat().st_size
+        self._logged_by_last_answer = self._log.stat().st_size
         self._family = self._family or self._relatives()
         for member in self._family:
             with suppress(psutil.NoSuchProcess):
@@ -95,18 +98,19 @@ class Child:
     def _failure(self, status: int) -> TfsmithError:
         from tfsmith.explain import diagnose_text
 
-        log = self.log(self._since)
-        _, raised, message = log.rpartition(child_script.FAILURE)
-        lines = quoted(message)
-        evidence = lines[:_EVIDENCE_LINES] if raised else lines[-_EVIDENCE_LINES:]
-        # A shell that wraps the interpreter reports a signal as 128 more than its number.
-        number = -status if status < 0 else status - 128
-        ending = signal.Signals(number).name if number in set(signal.Signals) else None
+        log = self.log(self._logged_by_last_answer)
+        ending = _signal_name(status)
         if ending == "SIGKILL":
             return TfsmithError.of("bench-killed", build=self.name, doing=self._doing)
         causes = list(diagnose_text(log))
         if ending == "SIGILL" or status == _SIGILL_ON_WINDOWS:
             causes.insert(0, diagnose("cpu-lacks-instructions"))
+
+        _, raised, message = log.rpartition(child_script.FAILURE)
+        lines = quoted(message)
+        # An exception's message starts with the cause. The log of a crash ends with it.
+        evidence = lines[:_EVIDENCE_LINES] if raised else lines[-_EVIDENCE_LINES:]
+        model_refused = bool(raised) and self._doing.endswith(" model")
         failed = diagnose(
             "bench-failed",
             evidence,
@@ -115,30 +119,45 @@ class Child:
             signal=ending,
             status=None if raised else status,
             python=shlex.quote(str(self._python)),
-            model="" if raised and self._doing.endswith(" model") else None,
+            model="" if model_refused else None,
         )
-        return TfsmithError(*{cause.id: cause for cause in causes}.values(), failed)
+        by_id = {cause.id: cause for cause in causes}
+        return TfsmithError(*by_id.values(), failed)
+
+
+def _signal_name(status: int) -> str | None:
+    """Return the signal that an exit status reports, if any."""
+    # A shell that wraps the interpreter reports a signal as 128 more than its number.
+    number = -status if status < 0 else status - 128
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return None
+
+
+def _modules_for(kind: Kind) -> list[Path]:
+    if kind == "library":
+        return []  # it runs in our own interpreter, and imports the whole tfsmith
+    return [*shipped.modules(), *_CONTENDERS.glob("*.py")]
 
 
 @contextmanager
 def start(name: str, python: Path, kind: Kind, folder: Path, env: process.Env) -> Iterator[Child]:
     """Run a contender for the block, in a new `folder`, where nothing can shadow a module."""
     folder.mkdir()
-    script, _ = (shutil.copy(Path(__file__).with_name(file), folder) for file in _SCRIPTS)
+    script = process.ship(Path(child_script.__file__), folder, _modules_for(kind))
     with (folder / "log").open("ab") as log:
         try:
             popen = subprocess.Popen(
                 [python, "-B", script, kind],
                 cwd=folder,
-                env=env,
+                env=process.finding_shipped_modules(env),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
             )
         except OSError as error:
-            raise TfsmithError.of(
-                "program-missing", program=python, reason=error.strerror
-            ) from None
+            raise process.cannot_start(python, error) from None
     child = Child(name, python, popen, folder / "log")
     try:
         yield child

@@ -13,15 +13,18 @@ from tfsmith.problems import TfsmithError
 
 MAX_SIZE = 1_000_000
 # A process before any work: 2.22 takes 550 MB. The figures for CUDA are estimates.
-_TENSORFLOW, _NUMPY = 650_000_000, 150_000_000
-_CUDA_LIBRARIES, _CUDA_CONTEXT = 1_500_000_000, 600_000_000
+_TENSORFLOW = 650_000_000
+_NUMPY = 150_000_000
+_CUDA_LIBRARIES = 1_500_000_000
+_CUDA_CONTEXT = 600_000_000
 _GPU_USABLE = 0.9
 
 
 class Room(msgspec.Struct, frozen=True):
-    """The bytes of main memory for all, and of GPU memory for each build; 0 if that is unknown.
+    """The memory that is free, in bytes.
 
-    `gpu_share` is the latter as TensorFlow takes it: a fraction of the whole GPU.
+    `host` is main memory, for all contenders together. `gpu` is for each build, and 0 if unknown.
+    `gpu_share` is the same as a fraction of the whole GPU, which is how TensorFlow takes it.
     """
 
     builds: int
@@ -36,20 +39,27 @@ class Room(msgspec.Struct, frozen=True):
         working = sum(one.working for one in work)
         if self.gpu and working > self.gpu:
             return "GPU memory", self.builds * working, self.builds * self.gpu
-        each = _CUDA_LIBRARIES + sum(one.staging for one in work) if self.on_gpu else working
+        each = working
+        if self.on_gpu:
+            each = _CUDA_LIBRARIES + sum(one.staging for one in work)
         needed = self.builds * (_TENSORFLOW + each)
         needed += sum(_NUMPY + one.yardstick for one in work if one.yardstick)
-        return ("memory", needed, self.host) if needed > self.host else None
+        if needed > self.host:
+            return "memory", needed, self.host
+        return None
 
 
 def room(request: BenchRequest) -> Room:
     """Return what is free now, within any container's limit."""
-    host, builds = resources.free_memory(), request.builds
-    total = max((gpu.memory for gpu in gpus.gpus()), default=0) if request.device == "gpu" else 0
+    host = resources.free_memory()
+    builds = request.builds
+    if request.device != "gpu":
+        return Room(builds, on_gpu=False, host=host)
+    total = max((gpu.memory for gpu in gpus.gpus()), default=0)
     if not total:
-        return Room(builds, request.device == "gpu", host)
+        return Room(builds, on_gpu=True, host=host)
     each = max(int(total * _GPU_USABLE) // builds - _CUDA_CONTEXT, 1)
-    return Room(builds, True, host, each, each / total)
+    return Room(builds, on_gpu=True, host=host, gpu=each, gpu_share=each / total)
 
 
 def fit(request: BenchRequest, model: Workload | None, room: Room, threads: int) -> list[Workload]:
@@ -57,21 +67,22 @@ def fit(request: BenchRequest, model: Workload | None, room: Room, threads: int)
 
     Raises TfsmithError, which names the largest size that would fit, if they do not.
     """
+    batch = request.batch or workloads.BATCH
 
-    def chosen(size: int, batch: int = request.batch or workloads.BATCH) -> list[Workload]:
+    def chosen(size: int, batch: int) -> list[Workload]:
         known = {"matmul": workloads.matmul(size), "conv": workloads.conv(batch)}
-        return [*(known[name] for name in request.workloads), *filter(None, [model])]
-
-    def largest(make: Callable[[int], list[Workload]]) -> int:
-        sizes = range(1, MAX_SIZE + 1)
-        return bisect_right(sizes, False, key=lambda size: bool(room.shortage(make(size))))
-
-    limit = largest(chosen)
-    # Not powers of two, whose rows collide in the processor's caches.
-    usual = 8000 if room.on_gpu else 4000 if threads > 8 else 2000
-    work = chosen(request.size or min(usual, limit - limit % 100) or max(limit, 1))
-    if not (shortage := room.shortage(work)):
+        work = [known[name] for name in request.workloads]
+        if model:
+            work.append(model)
         return work
+
+    usual = _usual_size(room, threads)
+    limit = _largest(room, lambda size: chosen(size, batch))
+    work = chosen(request.size or _default_size(usual, limit), batch)
+    shortage = room.shortage(work)
+    if not shortage:
+        return work
+    largest_batch = _largest(room, lambda batch: chosen(request.size or usual, batch))
     memory, needed, free = shortage
     raise TfsmithError.of(
         "bench-too-large",
@@ -81,5 +92,29 @@ def fit(request: BenchRequest, model: Workload | None, room: Room, threads: int)
         needed=f"{needed / 1e9:.1f} GB",
         free=f"{free / 1e9:.1f} GB",
         size=limit or None,
-        batch=largest(lambda batch: chosen(request.size or usual, batch)) or None,
+        batch=largest_batch or None,
     )
+
+
+def _usual_size(room: Room, threads: int) -> int:
+    # Not powers of two, whose rows collide in the processor's caches.
+    if room.on_gpu:
+        return 8000
+    if threads > 8:
+        return 4000
+    return 2000
+
+
+def _default_size(usual: int, limit: int) -> int:
+    if limit < 100:
+        return max(limit, 1)
+    return min(usual, limit - limit % 100)
+
+
+def _largest(room: Room, work_at: Callable[[int], list[Workload]]) -> int:
+    """Return the largest size at which the work fits, or 0."""
+
+    def is_too_large(size: int) -> bool:
+        return room.shortage(work_at(size)) is not None
+
+    return bisect_right(range(1, MAX_SIZE + 1), False, key=is_too_large)

@@ -10,16 +10,19 @@ from tfsmith.bench.report import Verdict
 
 CONFIDENCE = 0.99
 FEWEST_RUNS = 8
-"""With fewer rounds, even a clean sweep is too likely by chance."""
+"""With fewer rounds, even winning them all is too likely by chance."""
 MARGIN = 1.02
-"""Rounds share one process, so they cannot show how its luck in memory layout shifts them all."""
+"""A smaller ratio counts as noise. A process's memory layout shifts all of its rounds alike, so
+no number of rounds can reveal that error."""
 
 
 def order(round_: int, contenders: int) -> list[int]:
     """Return who runs when. Each takes every place in turn, and every other cycle is reversed."""
     cycle, first = divmod(round_, contenders)
     rotated = [(first + place) % contenders for place in range(contenders)]
-    return rotated[::-1] if cycle % 2 else rotated
+    if cycle % 2:
+        rotated.reverse()
+    return rotated
 
 
 def spread(seconds: Sequence[float]) -> float | None:
@@ -36,7 +39,7 @@ def compare(
     """Return how many times as fast `other` is, the confidence interval of that, and the verdict.
 
     The interval inverts Wilcoxon's signed-rank test on each round's log ratio. Pairing by round
-    cancels drift, and ranks need no bell curve and shrug off a disturbed round.
+    cancels drift. Ranks assume no distribution, and one disturbed round hardly moves them.
     """
     ratio = statistics.median(baseline) / statistics.median(other)
     logs = [math.log(one / two) for one, two in zip(baseline, other, strict=True)]
@@ -44,20 +47,29 @@ def compare(
         return ratio, None, "too_few_runs"
     means = sorted((one + two) / 2 for one, two in combinations_with_replacement(logs, 2))
     cut = _critical(len(logs))
-    low, high = min(math.exp(means[cut]), ratio), max(math.exp(means[-1 - cut]), ratio)
+    low = min(math.exp(means[cut]), ratio)
+    high = max(math.exp(means[-1 - cut]), ratio)
+    return ratio, (low, high), _verdict(low, high)
+
+
+def _verdict(low: float, high: float) -> Verdict:
     if low > MARGIN:
-        return ratio, (low, high), "faster"
-    return ratio, (low, high), "slower" if high < 1 / MARGIN else "within_noise"
+        return "faster"
+    if high < 1 / MARGIN:
+        return "slower"
+    return "within_noise"
 
 
 @cache
 def _critical(pairs: int) -> int:
     """Return the largest signed-rank sum that is significant, from its exact distribution."""
+    # For each sum, the number of sets of ranks that have it.
     ways = [1] + [0] * (pairs * (pairs + 1) // 4)
     for rank in range(1, pairs + 1):
         for total in range(len(ways) - 1, rank - 1, -1):
             ways[total] += ways[total - rank]
-    tail, cut = ways[0], -1
+    tail = ways[0]
+    cut = -1
     while 2 * tail / 2**pairs <= 1 - CONFIDENCE:
         cut += 1
         tail += ways[cut + 1]

@@ -9,7 +9,7 @@ Device = Literal["cpu", "gpu"]
 
 
 class BenchRequest(msgspec.Struct, frozen=True, kw_only=True):
-    """None means the default. `order` is that of the three kinds of build, baseline first."""
+    """None means the default. `order` lists the three kinds of build, the baseline's first."""
 
     pythons: tuple[str, ...] = ()
     releases: tuple[str, ...] = ()

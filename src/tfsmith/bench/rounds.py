@@ -21,7 +21,7 @@ from tfsmith.problems import Diagnosis, diagnose
 TURN_SECONDS = 0.1
 WARM_SECONDS = 0.3
 LONG_SECONDS = 10
-"""A first run that took this long has warmed up all there is."""
+"""A contender whose first run took this long needs no more warming up."""
 AIM_SECONDS = 15
 RUNS = range(10, 31)
 BUSY = 0.2
@@ -29,7 +29,10 @@ BUSY = 0.2
 
 @dataclass
 class Contender:
-    """A running child, what it said of itself, and its first run of each workload so far."""
+    """A running child, what it said of itself, and its first run of each workload so far.
+
+    It is `traced` if it tells which ops it ran, as all but NumPy do.
+    """
 
     child: Child
     started: Started
@@ -38,7 +41,7 @@ class Contender:
 
 
 def planned_runs(round_seconds: float, contenders: int) -> int:
-    """Return the number of rounds. It is fixed beforehand, as stopping on a good streak cheats."""
+    """Return the number of rounds. Stopping when the figures look good would bias them."""
     wanted = min(max(int(AIM_SECONDS / round_seconds), RUNS[0]), RUNS[-1])
     return math.ceil(wanted / contenders) * contenders
 
@@ -50,24 +53,20 @@ def race(
     with progress.step(f"Check and warm up {work.name}"):
         kernels = [_prepare(work, one, contenders[0], request, scratch) for one in contenders]
         errors, warnings = _first_errors(work, contenders)
-        for one in contenders if request.device == "gpu" and not work.op else ():
-            warnings += checks.left_on_cpu(one.child.name, one.prepared[-1].kernels)
-        paces = [_warm(work, one) for one in contenders]
-    runs = request.runs or planned_runs(sum(paces), len(contenders))
-    if (minutes := runs * sum(paces) / 60) > 2:
+        if request.device == "gpu" and not work.op:
+            for one in contenders:
+                warnings += checks.left_on_cpu(one.child.name, one.prepared[-1].kernels)
+        round_seconds = sum(_warm(work, one) for one in contenders)
+    runs = request.runs or planned_runs(round_seconds, len(contenders))
+    minutes = runs * round_seconds / 60
+    if minutes > 2:
         progress.note(f"With --runs {runs}, {work.name} takes about {minutes:.0f} min.")
 
-    turns: list[list[Turn]] = [[] for _ in contenders]
     with progress.step(f"Time {work.name}"):
-        before, start = _busy_seconds(), time.monotonic()
-        for round_ in range(runs):
-            for index in noise.order(round_, len(contenders)):
-                progress.update(f"run {round_ + 1} of {runs}", round_, runs)
-                turns[index].append(_turn(work, contenders[index], TURN_SECONDS))
-        others = _busy_seconds() - before - sum(turn.cpu_seconds for its in turns for turn in its)
-        share = others / (time.monotonic() - start) / (psutil.cpu_count() or 1)
-    if share > BUSY:
-        warnings.append(diagnose("bench-machine-busy", workload=work.name, share=f"{share:.0%}"))
+        turns, others_share = _take_turns(work, contenders, runs)
+    if others_share > BUSY:
+        share = f"{others_share:.0%}"
+        warnings.append(diagnose("bench-machine-busy", workload=work.name, share=share))
     for one in contenders:
         one.child.ask("release", {}, dict, f"ending {work.name}")
 
@@ -87,6 +86,25 @@ def race(
     return result, warnings
 
 
+def _take_turns(
+    work: Workload, contenders: Sequence[Contender], runs: int
+) -> tuple[list[list[Turn]], float]:
+    """Return each contender's turns, and the share of the processors that other programs took."""
+    turns: list[list[Turn]] = [[] for _ in contenders]
+    our_seconds = 0.0
+    busy_before = _busy_seconds()
+    start = time.monotonic()
+    for round_ in range(runs):
+        for index in noise.order(round_, len(contenders)):
+            progress.update(f"run {round_ + 1} of {runs}", round_, runs)
+            turn = _turn(work, contenders[index], TURN_SECONDS)
+            turns[index].append(turn)
+            our_seconds += turn.cpu_seconds
+    others_seconds = _busy_seconds() - busy_before - our_seconds
+    available_seconds = (time.monotonic() - start) * (psutil.cpu_count() or 1)
+    return turns, others_seconds / available_seconds
+
+
 def _prepare(
     work: Workload, one: Contender, baseline: Contender, request: BenchRequest, scratch: Path
 ) -> tuple[str, ...]:
@@ -98,7 +116,9 @@ def _prepare(
     first = one.child.ask("prepare", order, Prepared, f"preparing {work.name}")
     one.prepared.append(first)
     checks.same_inputs(name, work, first, baseline.prepared[-1])
-    ops = checks.work_done(name, work, first.kernels, request.device) if one.traced else ()
+    ops: tuple[str, ...] = ()
+    if one.traced:
+        ops = checks.work_done(name, work, first.kernels, request.device)
     checks.result(name, work, first.error or 0, one.started.tf32)
     return ops
 
@@ -106,18 +126,20 @@ def _prepare(
 def _first_errors(
     work: Workload, contenders: Sequence[Contender]
 ) -> tuple[list[float | None], list[Diagnosis]]:
+    """Return the error of each first run, and warnings. A model's is its gap to the baseline."""
     firsts = [one.prepared[-1] for one in contenders]
     if work.op:
         return [first.error for first in firsts], []
     tf32 = any(one.started.tf32 for one in contenders)
     skipped = checks.unsteady(firsts, tf32)
     errors = [checks.outputs(one.child.name, one.prepared[-1], skipped, tf32) for one in contenders]
-    names = ", ".join(sorted(skipped))
-    return errors, [diagnose("bench-outputs-vary", outputs=names)] if skipped else []
+    if not skipped:
+        return errors, []
+    return errors, [diagnose("bench-outputs-vary", outputs=", ".join(sorted(skipped)))]
 
 
 def _warm(work: Workload, one: Contender) -> float:
-    """Returns the seconds that a turn will take."""
+    """Warm a contender up, and return the seconds that a turn of its will take."""
     seconds = one.prepared[-1].seconds
     if seconds < LONG_SECONDS:
         seconds = min(_turn(work, one, WARM_SECONDS).seconds)
@@ -138,10 +160,16 @@ def _timing(
     kernels: tuple[str, ...],
     error: float | None,
 ) -> Timing:
-    # A turn's runs share its luck, so they count as one. The median drops the cold first one.
-    seconds, against = ([statistics.median(t.seconds) for t in its] for its in (turns, baseline))
+    seconds = _medians(turns)
     median = statistics.median(seconds)
-    ratio, interval, verdict = noise.compare(against, seconds)
+    ratio, interval, verdict = noise.compare(_medians(baseline), seconds)
+    if turns is baseline:
+        interval = None
+        verdict = "baseline"
+    if error is not None:
+        error = max(error, *(turn.error for turn in turns))
+    cpu_seconds = sum(turn.cpu_seconds for turn in turns)
+    wall_seconds = sum(sum(turn.seconds) for turn in turns)
     return Timing(
         name=name,
         seconds=tuple(seconds),
@@ -149,12 +177,18 @@ def _timing(
         spread=noise.spread(seconds),
         gflops=work.flops / median / 1e9 if work.flops else None,
         ratio=ratio,
-        interval=None if turns is baseline else interval,
-        verdict="baseline" if turns is baseline else verdict,
-        cores_used=sum(t.cpu_seconds for t in turns) / sum(sum(t.seconds) for t in turns),
+        interval=interval,
+        verdict=verdict,
+        cores_used=cpu_seconds / wall_seconds,
         kernels=kernels,
-        error=None if error is None else max(error, *(turn.error for turn in turns)),
+        error=error,
     )
+
+
+def _medians(turns: list[Turn]) -> list[float]:
+    # The runs of one turn are not independent, so they count as one. The median also drops the
+    # first, whose caches are cold.
+    return [statistics.median(turn.seconds) for turn in turns]
 
 
 def _busy_seconds() -> float:

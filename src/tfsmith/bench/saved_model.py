@@ -13,6 +13,7 @@ from tfsmith.models.graphs.graph import Graph
 from tfsmith.problems import TfsmithError
 
 _DEFAULT = "serving_default"
+_NOT_NPZ = "it is no .npz file"
 
 
 def workload(path: Path, request: BenchRequest) -> Workload:
@@ -21,22 +22,21 @@ def workload(path: Path, request: BenchRequest) -> Workload:
     if model.kind != "saved_model":
         raise TfsmithError.of("bench-needs-saved-model", path=model.path)
     name = _signature(model, request.signature)
-    signature, folder = model.signatures[name], model.path.parent
-    for key, tensor in signature.inputs.items():
-        if tensor.kind != "dense" or tensor.dtype in ("resource", "variant"):
-            raise TfsmithError.of("bench-input-unsupported", input=key, tensor=tensor)
+    signature = model.signatures[name]
+    folder = model.path.parent
+    _require_dense_inputs(signature)
 
     batch = None
     shapes: dict[str, list[int]] = {}
     if request.inputs:
-        fed, source = _given(request.inputs, signature), f"the inputs in {request.inputs.name}"
+        fed = _given(request.inputs, signature)
+        source = f"the inputs in {request.inputs.name}"
     else:
         batch, shapes = _shapes(signature, request.batch or workloads.BATCH)
         fed = sum(8 * math.prod(shape) for shape in shapes.values())
         source = f"a batch of {batch}" if batch else "inputs of its own shape"
-    if request.batch and not batch and "conv" not in request.workloads:
-        reason = "--inputs sets it" if request.inputs else f"{name} has no free first dimension"
-        raise TfsmithError.of("bench-batch-fixed", reason=reason)
+    if not batch:
+        _refuse_unused_batch(request, name)
 
     stored = sum(file.stat().st_size for file in (model.path, *folder.glob("variables/*.data*")))
     return Workload(
@@ -56,9 +56,26 @@ def workload(path: Path, request: BenchRequest) -> Workload:
     )
 
 
+def _require_dense_inputs(signature: Signature) -> None:
+    for key, tensor in signature.inputs.items():
+        is_handle = tensor.dtype in ("resource", "variant")
+        if tensor.kind != "dense" or is_handle:
+            raise TfsmithError.of("bench-input-unsupported", input=key, tensor=tensor)
+
+
+def _refuse_unused_batch(request: BenchRequest, signature: str) -> None:
+    if not request.batch or "conv" in request.workloads:
+        return
+    if request.inputs:
+        raise TfsmithError.of("bench-batch-fixed", reason="--inputs sets it")
+    raise TfsmithError.of("bench-batch-fixed", reason=f"{signature} has no free first dimension")
+
+
 def _signature(model: Model, wanted: str | None) -> str:
     names = [name for name in model.signatures if not name.startswith("__")]
-    chosen = wanted or (names[0] if len(names) == 1 else _DEFAULT)
+    if not wanted and len(names) == 1:
+        return names[0]
+    chosen = wanted or _DEFAULT
     if chosen in names:
         return chosen
     raise TfsmithError.of(
@@ -72,15 +89,17 @@ def _signature(model: Model, wanted: str | None) -> str:
 
 def _shapes(signature: Signature, batch: int) -> tuple[int | None, dict[str, list[int]]]:
     """Return the batch size, if any input has room for one, and each input's shape."""
-    shapes, batched = {}, False
+    shapes = {}
+    used_batch = None
     for name, tensor in signature.inputs.items():
         if tensor.shape is None or None in tensor.shape[1:]:
             raise TfsmithError.of(
                 "bench-needs-inputs", _listed(signature), input=name, example=_example(signature)
             )
-        batched |= None in tensor.shape
+        if None in tensor.shape:
+            used_batch = batch
         shapes[name] = [batch if size is None else size for size in tensor.shape]
-    return batch if batched else None, shapes
+    return used_batch, shapes
 
 
 def _given(file: Path, signature: Signature) -> int:
@@ -88,13 +107,18 @@ def _given(file: Path, signature: Signature) -> int:
     try:
         with zipfile.ZipFile(file) as archive:
             sizes = {one.filename.removesuffix(".npy"): one.file_size for one in archive.infolist()}
-    except (OSError, zipfile.BadZipFile) as error:
-        reason = (error.strerror if isinstance(error, OSError) else None) or "it is no .npz file"
-    else:
-        if not (missing := [name for name in signature.inputs if name not in sizes]):
-            return sum(sizes[name] for name in signature.inputs)
-        reason = f"it lacks {', '.join(missing)}"
-    raise TfsmithError.of(
+    except OSError as error:
+        raise _bad_inputs(file, signature, error.strerror or _NOT_NPZ) from None
+    except zipfile.BadZipFile:
+        raise _bad_inputs(file, signature, _NOT_NPZ) from None
+    missing = [name for name in signature.inputs if name not in sizes]
+    if missing:
+        raise _bad_inputs(file, signature, f"it lacks {', '.join(missing)}")
+    return sum(sizes[name] for name in signature.inputs)
+
+
+def _bad_inputs(file: Path, signature: Signature, reason: str) -> TfsmithError:
+    return TfsmithError.of(
         "bench-bad-inputs",
         _listed(signature),
         path=file,

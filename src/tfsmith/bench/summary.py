@@ -1,4 +1,4 @@
-"""Words a report for a terminal. All is ASCII, but for the bars where blocks can be shown."""
+"""Writes a report as text. It is ASCII, except for the bars if the terminal can show blocks."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -7,25 +7,28 @@ from tfsmith.bench import noise
 from tfsmith.bench.report import BenchReport, Build, OneDnn, Result, Timing
 
 BLOCKS = " ▏▎▍▌▋▊▉█"
-_NARROWEST_BAR, _WIDEST_BAR = 12, 40
+_NARROWEST_BAR = 12
+_WIDEST_BAR = 40
 
 
 def lines(report: BenchReport, width: int, blocks: bool) -> Iterator[str]:
     """Yield the text. Sentences and the chart fit `width`; paths and the table are never cut."""
-    threads = "1 thread" if report.threads == 1 else f"{report.threads} threads"
-    yield f"CPU: {report.cpu}, {threads} each"
+    yield f"CPU: {report.cpu}, {_counted(report.threads, 'thread')} each"
     for build in report.builds:
         yield from _build(build, width)
-    if numpy := report.numpy:
-        place = ", on the CPU" if report.device == "gpu" else ""
-        yield from _wrapped(f"NumPy {numpy.version} with {numpy.blas or 'no BLAS'}{place}", width)
+    if report.numpy:
+        numpy = f"NumPy {report.numpy.version} with {report.numpy.blas or 'no BLAS'}"
+        if report.device == "gpu":
+            numpy += ", on the CPU"
+        yield from _wrapped(numpy, width)
     for result in report.results:
         yield ""
         yield from _wrapped(f"{result.workload}: {result.title}", width)
         yield from _table(result, width, blocks)
         baseline, *others = result.timings
-        for sentence in (*(_verdict(one, baseline) for one in others), _checked(result, report)):
-            yield from _wrapped(sentence, width, "  ")
+        for other in others:
+            yield from _wrapped(_verdict(other, baseline), width, "  ")
+        yield from _wrapped(_checked(result, report), width, "  ")
 
 
 def bar(share: float, width: int, blocks: bool) -> str:
@@ -44,36 +47,62 @@ def _build(build: Build, width: int) -> Iterator[str]:
         facts["leaves unused"] = " ".join(build.unused_instructions or ()) or "nothing"
     facts["oneDNN"] = _onednn(build.onednn)
     if build.gpu:
-        facts["GPU"] = build.gpu + (", TF32 allowed" if build.tf32 else "")
+        facts["GPU"] = build.gpu
+        if build.tf32:
+            facts["GPU"] += ", TF32 allowed"
     for label, fact in facts.items():
         yield from _wrapped(fact, width, f"    {label:15}", " " * 19)
 
 
 def _onednn(state: OneDnn) -> str:
-    ops = "ops on" if state.on else "ops built in but off" if state.built_in else "no ops built in"
+    if state.on:
+        ops = "ops on"
+    elif state.built_in:
+        ops = "ops built in but off"
+    else:
+        ops = "no ops built in"
     if not state.used:
         return f"{ops}; not used"
-    kernels = " ".join(filter(None, [state.instructions, "kernels"]))
-    return f"{ops}; its {kernels} ran" if state.on else f"{ops}; Eigen ran its {kernels}"
+    kernels = "kernels"
+    if state.instructions:
+        kernels = f"{state.instructions} kernels"
+    if state.on:
+        return f"{ops}; its {kernels} ran"
+    return f"{ops}; Eigen ran its {kernels}"
 
 
 def _table(result: Result, width: int, blocks: bool) -> Iterator[str]:
-    rows = [["", "median", "spread", *(["GFLOP/s"] if result.flops else []), "ratio"]]
-    for one in result.timings:
-        rate = [] if one.gflops is None else [_figure(one.gflops)]
-        spread = "-" if one.spread is None else f"{one.spread:.1%}"
-        rows.append([one.name, _time(one.median), spread, *rate, f"{one.ratio:.2f}"])
-    first, *rest = (max(map(len, column)) for column in zip(*rows, strict=True))
-    head, *body = (
-        "  ".join(["", name.ljust(first), *map(str.rjust, cells, rest)]) for name, *cells in rows
-    )
+    """Yield the table. The chart is its last column if that fits, and otherwise comes under it."""
+    titles = ["", "median", "spread"]
+    if result.flops:
+        titles.append("GFLOP/s")
+    titles.append("ratio")
+    head, *body = _aligned([titles, *map(_row, result.timings)])
     if width - len(head) - 2 >= _NARROWEST_BAR:
         yield f"{head}  speed"
         yield from _charted(body, result.timings, width, blocks)
     else:
         yield from (head, *body, "  speed")
-        names = [f"  {one.name.ljust(first)}" for one in result.timings]
+        longest = max(len(one.name) for one in result.timings)
+        names = [f"  {one.name.ljust(longest)}" for one in result.timings]
         yield from _charted(names, result.timings, width, blocks)
+
+
+def _row(timing: Timing) -> list[str]:
+    spread = "-" if timing.spread is None else f"{timing.spread:.1%}"
+    cells = [timing.name, _time(timing.median), spread]
+    if timing.gflops is not None:
+        cells.append(_figure(timing.gflops))
+    cells.append(f"{timing.ratio:.2f}")
+    return cells
+
+
+def _aligned(rows: list[list[str]]) -> Iterator[str]:
+    """Yield indented lines, with the first column to the left and the others to the right."""
+    name_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for name, *cells in rows:
+        figures = map(str.rjust, cells, widths)
+        yield "  ".join(["", name.ljust(name_width), *figures])
 
 
 def _charted(
@@ -102,22 +131,35 @@ def _checked(result: Result, report: BenchReport) -> str:
     ops = dict.fromkeys(op for one in result.timings for op in one.kernels)
     errors = [one.error for one in result.timings if one.error is not None]
     gap = f"within {max(errors):.0e}" if any(errors) else "exactly"
-    runs = "1 run" if result.runs == 1 else f"{result.runs} runs"
     if result.flops:
-        ran, right = " and ".join(ops), f"results match float64 {gap}"
+        ran = " and ".join(ops)
+        right = f"results match float64 {gap}"
     else:
-        ran = "1 kind of op" if len(ops) == 1 else f"{len(ops)} kinds of op"
+        ran = f"{_counted(len(ops), 'kind')} of op"
         right = f"outputs agree {gap}" if errors else "outputs were not compared"
-    return f"{runs}; {ran} ran on the {report.device.upper()}; {right}."
+    return f"{_counted(result.runs, 'run')}; {ran} ran on the {report.device.upper()}; {right}."
+
+
+def _counted(count: int, noun: str) -> str:
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count} {noun}s"
 
 
 def _time(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
-    return f"{_figure(seconds * scale)} {unit}"
+    if seconds >= 1:
+        return f"{_figure(seconds)} s"
+    if seconds >= 1e-3:
+        return f"{_figure(seconds * 1e3)} ms"
+    return f"{_figure(seconds * 1e6)} us"
 
 
 def _figure(value: float) -> str:
-    return f"{value:.{2 if value < 10 else 1 if value < 1000 else 0}f}"
+    if value < 10:
+        return f"{value:.2f}"
+    if value < 1000:
+        return f"{value:.1f}"
+    return f"{value:.0f}"
 
 
 def _wrapped(text: str, width: int, first: str = "", later: str = "") -> list[str]:

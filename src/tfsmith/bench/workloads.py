@@ -7,7 +7,9 @@ import msgspec
 FLOAT = 4
 BATCH = 16
 # A layer of ResNet-50's first stage.
-_SIDE, _CHANNELS, _WINDOW = 56, 64, 3
+_SIDE = 56
+_CHANNELS = 64
+_WINDOW = 3
 
 
 class Workload(msgspec.Struct, frozen=True, kw_only=True):
@@ -51,7 +53,8 @@ def matmul(size: int) -> Workload:
 def conv(batch: int) -> Workload:
     """Return a convolution without padding, so that every operation counted is a real one."""
     side = _SIDE + _WINDOW - 1
-    images, values = FLOAT * batch * side**2 * _CHANNELS, batch * _SIDE**2 * _CHANNELS
+    images = FLOAT * batch * side**2 * _CHANNELS
+    values = batch * _SIDE**2 * _CHANNELS
     return Workload(
         name="conv",
         title=f"{batch} x {side} x {side} x {_CHANNELS} by {_CHANNELS} filters of 3 x 3, summed",

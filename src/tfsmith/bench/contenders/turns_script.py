@@ -1,0 +1,57 @@
+"""A piece of work, and the timing of it, which every kind of contender shares."""
+
+import time
+import zlib
+from typing import Any, Callable, Dict, Iterable, List, Optional
+
+import numpy as np
+
+Order = Dict[str, Any]
+Answer = Dict[str, Any]
+Judge = Callable[[Any], float]
+"""Returns the relative error of a result."""
+
+
+class Work:
+    """`run` does it once. Under TensorFlow, it passes its keywords to Session.run.
+
+    `error` judges what that gave; a model has no judge. `digest` is a checksum of the inputs.
+    """
+
+    def __init__(
+        self, run: Callable[..., Any], inputs: Iterable[Any], error: Optional[Judge]
+    ) -> None:
+        self.run = run
+        self.error = error
+        self.digest = 0
+        for array in inputs:
+            self.digest = zlib.crc32(np.ravel(array).view(np.uint8).data, self.digest)
+
+
+class Contender:
+    """Has a method for each order. A subclass adds `start`, and `prepare`, which sets `work`."""
+
+    work: Optional[Work] = None
+
+    def turn(self, order: Order) -> Answer:
+        """Run the work for `seconds`, and at least once. Checking is not timed."""
+        work = self.work
+        assert work
+        seconds: List[float] = []
+        cpu_seconds = 0.0
+        error = 0.0
+        end = time.perf_counter() + order["seconds"]
+        while not seconds or time.perf_counter() < end:
+            cpu_start = time.process_time()
+            start = time.perf_counter()
+            result = work.run()
+            seconds.append(time.perf_counter() - start)
+            cpu_seconds += time.process_time() - cpu_start
+            if work.error:
+                error = max(error, work.error(result))
+        return {"seconds": seconds, "cpu_seconds": cpu_seconds, "error": error}
+
+    def release(self, order: Order) -> Answer:
+        """Free the memory of the work."""
+        self.work = None
+        return {}

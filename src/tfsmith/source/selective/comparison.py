@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -11,9 +12,11 @@ from tfsmith import disk, installs, process, progress
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose, quoted
 from tfsmith.source.plan import Plan, Runtime
 from tfsmith.source.running import actions, stages
+from tfsmith.source.selective import stock as stock_scripts
 from tfsmith.toolchain import pythons, tensorflows
 
-SCRIPT = Path(__file__).with_name("compare_script.py")
+# The flags that link the C program with the built library.
+_LINKS_BUILT_LIBRARY = re.compile("-[Ll]|-Wl,-rpath,")
 
 
 class Figures(msgspec.Struct, frozen=True):
@@ -27,8 +30,9 @@ class Figures(msgspec.Struct, frozen=True):
 class ModelRun(msgspec.Struct, frozen=True):
     """One signature of one model. It was compared unless it was `skipped`, or has a `failure`.
 
-    `difference` and `tolerance` are shares of an output's largest value. `built` is left out
-    under an emulator, whose times mean nothing.
+    `difference` and `tolerance` are shares of an output's largest value. For integers and bools,
+    they are shares of its elements. `built` is left out under an emulator, whose times mean
+    nothing.
     """
 
     model: str
@@ -62,11 +66,11 @@ class Comparison(msgspec.Struct, frozen=True):
     def warnings(self) -> list[Diagnosis]:
         """Return a warning for each model that could not be compared, or that XNNPACK failed on."""
         failed = [run for run in self.runs if run.delegate_failed]
-        return [diagnose("delegate-failed", what=_named(run)) for run in failed] + [
-            diagnose("model-not-compared", [run.skipped], what=_named(run))
-            for run in self.runs
-            if run.skipped
-        ]
+        found = [diagnose("delegate-failed", what=_named(run)) for run in failed]
+        for run in self.runs:
+            if run.skipped:
+                found.append(diagnose("model-not-compared", [run.skipped], what=_named(run)))
+        return found
 
 
 def provision(plan: Plan, runtime: Runtime) -> Stock:
@@ -83,51 +87,73 @@ def provision(plan: Plan, runtime: Runtime) -> Stock:
 
 def compare(plan: Plan, runtime: Runtime, stock: Stock) -> Comparison:
     """Run every model both ways. Raises TfsmithError if the library fails or answers otherwise."""
-    runtime = stages.resolve_placeholders(runtime)
+    runs = _run_models(stages.resolve_placeholders(runtime), stock)
+    for run in runs:
+        _require_agreement(run)
+    if plan.emulated:
+        runs = tuple(replace(run, built=None, stock=None) for run in runs)
+    size = _size_of_files(Path(stages.resolve_placeholders(plan.product), "lib"))
+    stock_size = sum(library.stat().st_size for library in stock.libraries)
+    return Comparison(stock.name, size, stock_size, runs)
+
+
+def _run_models(runtime: Runtime, stock: Stock) -> tuple[ModelRun, ...]:
     folder = Path(runtime.link.cwd, "comparison")
     disk.remove_tree(folder)
     folder.mkdir()
-    job = {
+    job: dict[str, object] = {
         "models": runtime.selection.models,
         "built": runtime.runner,
-        "stock": None if runtime.stock else [_stock_runner(runtime, stock, folder)],
+        "stock": None,
         "half": any("float16" in kernel for kernel in runtime.selection.kernels),
     }
-    (folder / "job.json").write_bytes(msgspec.json.encode(job))
+    if not runtime.stock:  # the stock runtime is a TensorFlow wheel, not a package for Lite
+        job["stock"] = [_stock_runner(runtime, stock, folder)]
     with progress.step(f"Compare the answers with {stock.name}'s"):
-        argv = [str(stock.python), "-I", str(SCRIPT), "job.json", "answer.json"]
-        env = {"TF_CPP_MIN_LOG_LEVEL": "2"} | dict(os.environ)
-        env["OP_LIBRARIES"] = "\n".join(runtime.selection.op_libraries)
-        process.run(argv, env=env, cwd=folder).check("comparing with the stock runtime")
-    runs = msgspec.json.decode((folder / "answer.json").read_bytes(), type=tuple[ModelRun, ...])
-    for run in runs:
-        if run.failure:
-            evidence = quoted(run.failure)[-8:]
-            raise TfsmithError(diagnose("model-fails-on-result", evidence, what=_named(run)))
-        if run.difference > run.tolerance:
-            shares = {"found": f"{run.difference:.2%}", "allowed": f"{run.tolerance:.2%}"}
-            raise TfsmithError.of("answers-differ", (), None, what=_named(run), **shares)
-    if plan.emulated:
-        runs = tuple(replace(run, built=None, stock=None) for run in runs)
-    files = (
-        file
-        for file in Path(stages.resolve_placeholders(plan.product), "lib").rglob("*")
-        if file.is_file()
-    )
-    size = sum(file.stat().st_size for file in files if not file.is_symlink())
-    return Comparison(stock.name, size, sum(f.stat().st_size for f in stock.libraries), runs)
+        return run_job(job, stock.python, folder, runtime.selection.op_libraries)
+
+
+def run_job(
+    job: object, python: Path, folder: Path, op_libraries: Sequence[str] = ()
+) -> tuple[ModelRun, ...]:
+    """Have compare_script.py do a job in an empty folder. Raises TfsmithError if it fails."""
+    (folder / "job.json").write_bytes(msgspec.json.encode(job))
+    script = process.ship(stock_scripts.COMPARE_SCRIPT, folder, stock_scripts.modules())
+    argv: process.Argv = [python, *process.ISOLATED, script, "job.json", "answer.json"]
+    env = {"TF_CPP_MIN_LOG_LEVEL": "2"} | dict(os.environ)
+    env["OP_LIBRARIES"] = "\n".join(op_libraries)
+    process.run(argv, env=env, cwd=folder).check("comparing with the stock runtime")
+    return msgspec.json.decode((folder / "answer.json").read_bytes(), type=tuple[ModelRun, ...])
+
+
+def _require_agreement(run: ModelRun) -> None:
+    if run.failure:
+        evidence = quoted(run.failure)[-8:]
+        raise TfsmithError(diagnose("model-fails-on-result", evidence, what=_named(run)))
+    if run.difference > run.tolerance:
+        shares = {"found": f"{run.difference:.2%}", "allowed": f"{run.tolerance:.2%}"}
+        raise TfsmithError.of("answers-differ", (), None, what=_named(run), **shares)
+
+
+def _size_of_files(folder: Path) -> int:
+    files = [file for file in folder.rglob("*") if file.is_file() and not file.is_symlink()]
+    return sum(file.stat().st_size for file in files)
 
 
 def _stock_runner(runtime: Runtime, stock: Stock, folder: Path) -> str:
-    """Links the same C program with the wheel's libraries."""
-    compiling = [word for word in runtime.link.argv if not re.match("-[Ll]|-Wl,-rpath,", word)]
-    program, place = str(folder / "stock"), stock.libraries[0].parent
-    compiling[compiling.index("-o") + 1] = program
-    argv = (*compiling, "-DLOADS_OPS", *map(str, stock.libraries), f"-Wl,-rpath,{place}")
-    linked = actions.run(replace(runtime.link, argv=argv), folder / "link.log")
+    """Link the same C program with the wheel's libraries, and return its path."""
+    program = str(folder / "stock")
+    argv = [word for word in runtime.link.argv if not _LINKS_BUILT_LIBRARY.match(word)]
+    argv[argv.index("-o") + 1] = program
+    argv.append("-DLOADS_OPS")
+    argv += map(str, stock.libraries)
+    argv.append(f"-Wl,-rpath,{stock.libraries[0].parent}")
+    linked = actions.run(replace(runtime.link, argv=tuple(argv)), folder / "link.log")
     linked.check("linking with the stock runtime")
     return program
 
 
 def _named(run: ModelRun) -> str:
-    return f"{run.model} ({run.signature})" if run.signature else run.model
+    if run.signature:
+        return f"{run.model} ({run.signature})"
+    return run.model

@@ -5,6 +5,7 @@ the end of a Bazel build, and gives the library with which the result's answers 
 """
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
@@ -45,9 +46,9 @@ def check(request: BuildRequest) -> None:
     for project in _projects(request):
         if request.kind.engine == "lite":
             lite.build(project)
-        included = sources.included(project.sources, project.includes, _XLA_HEADERS)
-        if header := next((name for name, _ in included if name.startswith(_XLA_HEADERS)), None):
-            raise TfsmithError.of("linked-op-needs-xla", name=project.name, header=header)
+        for header, _ in sources.included(project.sources, project.includes, _XLA_HEADERS):
+            if header.startswith(_XLA_HEADERS):
+                raise TfsmithError.of("linked-op-needs-xla", name=project.name, header=header)
 
 
 def read(request: BuildRequest) -> tuple[OpSources, ...]:
@@ -60,7 +61,8 @@ def for_stock_runtime(request: BuildRequest, release: str) -> tuple[Built, ...]:
 
     Raises TfsmithError if one does not build, or if two register the same op.
     """
-    if not (found := _projects(request)):
+    found = _projects(request)
+    if not found:
         return ()
     if request.kind.engine == "lite":
         built = tuple(map(lite.build, found))
@@ -80,23 +82,23 @@ def _projects(request: BuildRequest) -> list[Project]:
     for path in paths:
         if path.suffix.lower() in (*support.SUFFIXES.values(), ".whl", ".a", ".dylib"):
             raise TfsmithError.of("linked-op-needs-source", path=path)
-    return [
-        msgspec.structs.replace(
-            one, sources=tuple(file for file in one.sources if not projects.is_cuda(file))
-        )
-        for path in paths
-        for one in projects.read_all([path])
-    ]
+    return [_without_cuda(project) for path in paths for project in projects.read_all([path])]
+
+
+def _without_cuda(project: Project) -> Project:
+    for_cpu = tuple(file for file in project.sources if not projects.is_cuda(file))
+    return msgspec.structs.replace(project, sources=for_cpu)
 
 
 def _sources(project: Project) -> OpSources:
     included = sources.included(project.sources, project.includes, ("tfsmith/",))
     headers = sorted({file for _, file in included if file} - set(project.sources))
     files = (*project.sources, *headers)
-    includes = [one for one in project.includes if any(one in file.parents for file in headers)]
+    above_headers = {folder for header in headers for folder in header.parents}
+    includes = [folder for folder in project.includes if folder in above_headers]
     root = Path(os.path.commonpath([*(file.parent for file in files), *includes]))
 
-    def relative(paths: tuple[Path, ...] | list[Path]) -> tuple[str, ...]:
+    def relative(paths: Iterable[Path]) -> tuple[str, ...]:
         return tuple(path.relative_to(root).as_posix() for path in paths)
 
     return OpSources(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tfsmith import disk
+from tfsmith.cxx import sources
 from tfsmith.models.formats import tflite
 from tfsmith.models.formats.tflite import LiteOp
 from tfsmith.ops.build.options import Built
@@ -13,7 +14,8 @@ from tfsmith.releases import Release
 from tfsmith.releases.selective import LiteRuntime
 from tfsmith.source.selective.needs import GIVE_OPS, Model, Registration, Selection
 
-_COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
+_NO_FLEX = "convert the model with built-in ops only, or give its SavedModel to clib"
+# AddBuiltin(BuiltinOperator_OP, FUNCTION(), OLDEST, NEWEST), or AddCustom("OP", FUNCTION()).
 _ADDED = re.compile(
     r'Add(?:Builtin\(\s*BuiltinOperator_(\w+)|Custom\(\s*"(\w+)"),\s*(?:\w+::)*(\w+)\(\)'
     r"(?:,\s*(\d+))?(?:,\s*(\d+))?\s*\)"
@@ -34,7 +36,9 @@ def select(
     """
     linked = {op for library in custom for op in library.ops}
     known = {(each.op, each.custom): each for each in registrations(runtime, tree)}
-    models, needed, problems = [], set(), []
+    models = []
+    needed = set()
+    problems = []
     for path in paths:
         model = tflite.read(path)
         ops = [op for op in model.ops if not (op.custom and op.name in linked)]
@@ -44,49 +48,61 @@ def select(
     if problems:
         raise TfsmithError(*problems)
     chosen = tuple(known[op] for op in sorted(needed))
-    functions = {each.function for each in chosen}
     return Selection(
         models=tuple(models),
         kernels=(*(each.op for each in chosen), *sorted(linked)),
         op_libraries=tuple(str(library.library) for library in custom),
         registrations=chosen,
-        left_out=tuple(name for name, own in _sources(runtime, tree) if not own & functions),
+        left_out=tuple(_unneeded_sources(runtime, tree, chosen)),
     )
 
 
 def registrations(runtime: LiteRuntime, tree: Path) -> Iterator[Registration]:
     """Yield every kernel that the release's full library has."""
-    text = _COMMENT.sub("", (tree / runtime.registry).read_text(encoding="utf-8"))
+    text = sources.code(tree / runtime.registry)
     for builtin, custom, function, oldest, newest in _ADDED.findall(text):
-        versions = int(oldest or 1), int(newest or oldest or 1)
-        yield Registration(builtin or custom, function, bool(custom), *versions)
+        yield Registration(
+            op=builtin or custom,
+            function=function,
+            custom=bool(custom),
+            oldest=int(oldest or 1),
+            newest=int(newest or oldest or 1),
+        )
 
 
-def _sources(runtime: LiteRuntime, tree: Path) -> Iterator[tuple[str, set[str]]]:
-    """Yields each source that gives kernels, with its functions. The others are always kept."""
+def _unneeded_sources(
+    runtime: LiteRuntime, tree: Path, chosen: Sequence[Registration]
+) -> Iterator[str]:
+    """Yield each source that gives kernels, but no chosen one. One that gives none is kept."""
+    functions = {each.function for each in chosen}
     folder = tree / runtime.kernels.removeprefix("//").partition(":")[0]
     for file in sorted(folder.glob("*.cc")):
-        if "_test" not in file.stem and (own := _DEFINED.findall(file.read_text("latin-1"))):
-            yield file.stem, set(own)
+        if "_test" in file.stem:
+            continue
+        defined = _DEFINED.findall(sources.code(file))
+        if defined and functions.isdisjoint(defined):
+            yield file.stem
 
 
 def _lacking(
     path: Path, ops: Sequence[LiteOp], known: dict[tuple[str, bool], Registration], release: Release
 ) -> list[Diagnosis]:
-    lines, fix = [], None
+    lines = []
+    fix = None
     for op in ops:
         found = known.get((op.name, op.custom))
-        if found and not found.oldest <= op.version <= found.newest:
-            has = f"{found.oldest} to {found.newest}"
-            lines.append(f"{op.name} version {op.version}; the release has versions {has}")
-        elif not found and op.custom:
-            if op.name.startswith("Flex"):
-                lines.append(f"{op.name}, a Flex op, which needs TensorFlow")
-                fix = "convert the model with built-in ops only, or give its SavedModel to clib"
-            else:
-                lines.append(f"{op.name}, a custom op")
-                fix = fix or GIVE_OPS
-        elif not found:
+        if found:
+            if not found.oldest <= op.version <= found.newest:
+                has = f"{found.oldest} to {found.newest}"
+                lines.append(f"{op.name} version {op.version}; the release has versions {has}")
+        elif not op.custom:
             lines.append(op.name)
-    facts = {"path": path, "release": release.version}
-    return [diagnose("release-lacks-ops", lines, fix, **facts)] if lines else []
+        elif op.name.startswith("Flex"):
+            lines.append(f"{op.name}, a Flex op, which needs TensorFlow")
+            fix = _NO_FLEX
+        else:
+            lines.append(f"{op.name}, a custom op")
+            fix = fix or GIVE_OPS
+    if not lines:
+        return []
+    return [diagnose("release-lacks-ops", lines, fix, path=path, release=release.version)]

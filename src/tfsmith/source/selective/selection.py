@@ -20,7 +20,8 @@ def check(request: BuildRequest) -> None:
         raise _usage("--for needs --target lite, for a .tflite file, or --target clib")
     if len(request.models) > MAX_MODELS:
         raise _usage(f"--for can be given {MAX_MODELS} times at most")
-    if request.kind.engine == "tensorflow" and (request.cuda or request.site.self_contained):
+    is_session = request.kind.engine == "tensorflow"
+    if is_session and (request.cuda or request.site.self_contained):
         raise _usage("--target clib --for cannot go with --cuda, --prefetch or --offline")
     problems: list[Diagnosis] = []
     for path in map(Path, request.models):
@@ -34,24 +35,37 @@ def check(request: BuildRequest) -> None:
 
 def check_release(request: BuildRequest, recipe: Recipe) -> None:
     """Raise TfsmithError if the release cannot be built with `--for` or `--ops`."""
-    find = selective.lite_runtime if request.kind.engine == "lite" else selective.session_runtime
-    if not find(recipe.release, recipe.system):
-        facts = {"release": recipe.release.version, "system": recipe.system}
-        able = selective.spans(request.target)
-        what = f"--target {request.target} {'--for' if request.models else '--ops'}"
-        raise TfsmithError.of("runtime-unsupported", what=what, able=able, **facts)
+    if _runtime(request, recipe):
+        return
+    flag = "--for" if request.models else "--ops"
+    raise TfsmithError.of(
+        "runtime-unsupported",
+        what=f"--target {request.target} {flag}",
+        able=selective.spans(request.target),
+        release=recipe.release.version,
+        system=recipe.system,
+    )
 
 
 def select(request: BuildRequest, recipe: Recipe, tree: Path) -> Selection:
     """Return what the models need. Raises TfsmithError with each op that the release lacks."""
     check_release(request, recipe)
-    paths, release = list(map(Path, request.models)), recipe.release
+    paths = list(map(Path, request.models))
+    release = recipe.release
     custom = linked_ops.for_stock_runtime(request, release.version)
-    if request.kind.engine == "lite" and (lite := selective.lite_runtime(release, recipe.system)):
-        return lite_kernels.select(paths, lite, tree, release, custom)
-    session = selective.session_runtime(release, recipe.system)
-    assert session
-    return session_kernels.select(paths, session, tree, release, custom, onednn=request.onednn)
+    runtime = _runtime(request, recipe)
+    assert runtime
+    if isinstance(runtime, selective.LiteRuntime):
+        return lite_kernels.select(paths, runtime, tree, release, custom)
+    return session_kernels.select(paths, runtime, tree, release, custom, onednn=request.onednn)
+
+
+def _runtime(
+    request: BuildRequest, recipe: Recipe
+) -> selective.LiteRuntime | selective.SessionRuntime | None:
+    if request.kind.engine == "lite":
+        return selective.lite_runtime(recipe.release, recipe.system)
+    return selective.session_runtime(recipe.release, recipe.system)
 
 
 def _check_for_session(path: Path) -> None:
@@ -63,13 +77,13 @@ def _check_for_session(path: Path) -> None:
 
 
 def _check_for_lite(path: Path) -> None:
-    if path.is_file() and (tflite.is_model(path) or not _is_graph(path)):
-        tflite.read(path)
-    elif path.exists() and _is_graph(path):
+    is_lite = path.is_file() and tflite.is_model(path)
+    if not is_lite and path.exists() and _is_graph(path):
         raise _other_runtime(path, "a SavedModel or a frozen graph", "lite", "clib")
-    else:
+    if not path.is_file():
         near = [f"did you mean {file}?" for file in sorted(path.glob("*.tflite"))[:5]]
         raise TfsmithError.of("model-not-found", near, "give --for a .tflite file", path=path)
+    tflite.read(path)
 
 
 _CHECKS = {kinds.CLIB: _check_for_session, kinds.LITE: _check_for_lite}

@@ -5,21 +5,24 @@ what its graph optimizer turns a graph into.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace
 
 from tfsmith import cache, disk, process, progress
 from tfsmith.ops.build.options import Built
 from tfsmith.problems import Diagnosis, TfsmithError, diagnose
 from tfsmith.releases import Release
 from tfsmith.releases.selective import SessionRuntime
-from tfsmith.source.selective import kernel_sources
+from tfsmith.source.selective import kernel_sources, stock
 from tfsmith.source.selective.needs import GIVE_OPS, Call, Model, Selection
 
-SCRIPT = Path(__file__).with_name("kernels_script.py")
+if TYPE_CHECKING:
+    from tfsmith import models
+    from tfsmith.models.graphs.graph import Graph
 
 
 class Kernel(msgspec.Struct, frozen=True, order=True):
@@ -29,6 +32,11 @@ class Kernel(msgspec.Struct, frozen=True, order=True):
     types: str
     class_name: str
 
+    def __str__(self) -> str:
+        if self.types:
+            return f"{self.op}[{self.types}]"
+        return self.op
+
 
 class _Answer(msgspec.Struct, frozen=True):
     kernels: tuple[Kernel, ...]
@@ -37,15 +45,17 @@ class _Answer(msgspec.Struct, frozen=True):
     damage: str | None
 
 
-def read(path: Path) -> Any:
+def read(path: Path) -> "Graph":
     """Return the graph of a model that a session can load. Raises TfsmithError for any other."""
     from tfsmith.models.graphs.graph import Graph
 
     graph = Graph(path)
-    file, kind = graph.model.path, graph.model.kind
-    if kind == "meta_graph" or (kind == "frozen_graph" and not graph.binary):
-        what = "a .meta file" if kind == "meta_graph" else "a graph in text form"
-        fix = "export a SavedModel, or write the frozen graph with as_text=False"
+    file = graph.model.path
+    fix = "export a SavedModel, or write the frozen graph with as_text=False"
+    if graph.model.kind == "meta_graph":
+        raise TfsmithError.of("model-not-for-session", fix=fix, path=file, what="a .meta file")
+    if graph.model.kind == "frozen_graph" and not graph.binary:
+        what = "a graph in text form"
         raise TfsmithError.of("model-not-for-session", fix=fix, path=file, what=what)
     if absent := graph.absent_files():
         raise TfsmithError.of("model-incomplete", map(str, absent[:5]), path=file.parent)
@@ -70,62 +80,104 @@ def select(
     linked = {op for library in custom for op in library.ops}
     libraries = tuple(str(library.library) for library in custom)
     index = kernel_sources.Index(tree)
-    models, problems, kernels = [], list[Diagnosis](), set[Kernel]()
+    needing_no_source = linked | runtime.elsewhere.keys()
+    chosen = []
+    kernels: set[Kernel] = set()
+    problems = []
     for path in paths:
-        model, answer = _ask(read(path).model, release, libraries, onednn=False)
-        if onednn:
-            more = _ask(read(path).model, release, libraries, onednn=True)[1].kernels
-            answer = msgspec.structs.replace(answer, kernels=(*answer.kernels, *more))
-        ops = {kernel.op for kernel in answer.kernels} - runtime.elsewhere.keys() - linked
+        model, answer = _needs(read(path).model, release, libraries, onednn)
+        ops = {kernel.op for kernel in answer.kernels} - needing_no_source
         beyond = [f"{op}, which needs XLA or another part" for op in sorted(ops) if op not in index]
-        if lacking := [*answer.lacking, *beyond]:
-            facts = {"path": model.path, "release": release.version}
-            fix = "export the model without these ops, or run it on a wheel: tfsmith model check"
-            fix = GIVE_OPS if any("custom op" in line for line in lacking) else fix
-            problems.append(diagnose("release-lacks-ops", lacking, fix, **facts))
-        models.append(model)
+        if answer.lacking or beyond:
+            problems.append(_lacks([*answer.lacking, *beyond], model, release))
+        chosen.append(model)
         kernels.update(answer.kernels)
     if problems:
         raise TfsmithError(*problems)
-    labels, classes = set[str](), dict[str, set[str]]()
-    for kernel in kernels:
-        labels.update(runtime.elsewhere.get(kernel.op, ()))
-        for label, source in index.sources(kernel.op, kernel.class_name):
-            labels.add(label)
-            classes.setdefault(source, set()).add(kernel.class_name)
+    labels, classes = _sources(kernels, runtime, index)
     return Selection(
-        models=tuple(models),
-        kernels=tuple(sorted({f"{k.op}[{k.types}]" if k.types else k.op for k in kernels})),
+        models=tuple(chosen),
+        kernels=tuple(sorted(set(map(str, kernels)))),
         labels=tuple(sorted(labels)),
         classes=tuple((source, tuple(sorted(names))) for source, names in sorted(classes.items())),
         op_libraries=libraries,
     )
 
 
-def _ask(
-    model: Any, release: Release, libraries: Sequence[str], *, onednn: bool
+def _lacks(lines: Sequence[str], model: Model, release: Release) -> Diagnosis:
+    fix = "export the model without these ops, or run it on a wheel: tfsmith model check"
+    if any("custom op" in line for line in lines):
+        fix = GIVE_OPS
+    return diagnose("release-lacks-ops", lines, fix, path=model.path, release=release.version)
+
+
+def _sources(
+    kernels: Collection[Kernel], runtime: SessionRuntime, index: kernel_sources.Index
+) -> tuple[set[str], dict[str, set[str]]]:
+    """Return the labels that hold these kernels, and the classes to register in each source."""
+    labels: set[str] = set()
+    classes: dict[str, set[str]] = {}
+    for kernel in kernels:
+        labels.update(runtime.elsewhere.get(kernel.op, ()))
+        for label, source in index.sources(kernel.op, kernel.class_name):
+            labels.add(label)
+            classes.setdefault(source, set()).add(kernel.class_name)
+    return labels, classes
+
+
+def _needs(
+    found: "models.Model", release: Release, libraries: Sequence[str], onednn: bool
 ) -> tuple[Model, _Answer]:
+    """Return a model and its kernels. Raises TfsmithError if its weights are damaged."""
+    opened = found.path
+    tags = None
+    if found.kind == "saved_model":
+        opened = found.path.parent
+        tags = ",".join(found.tags)
+    model = Model(str(opened), disk.digest(found.path), tags)
+
+    answer = _ask(model, found.path, release, libraries, onednn=False)
+    if answer.damage:
+        raise TfsmithError.of("model-weights-damaged", [answer.damage[:300]], path=opened)
+    if onednn:
+        with_onednn = _ask(model, found.path, release, libraries, onednn=True)
+        answer = replace(answer, kernels=answer.kernels + with_onednn.kernels)
+    return replace(model, calls=answer.calls), answer
+
+
+def _ask(
+    model: Model, file: Path, release: Release, libraries: Sequence[str], *, onednn: bool
+) -> _Answer:
+    """Return the stock wheel's answer about the graph in `file`, from the cache if it is there."""
     from tfsmith.toolchain import tensorflows
 
-    saved = model.kind == "saved_model"
-    opened = model.path.parent if saved else model.path
-    sha256, tags = disk.digest(model.path), ",".join(model.tags) if saved else None
+    question = {
+        "file": file.absolute(),
+        "tags": model.tags,
+        "libraries": libraries,
+        "onednn": onednn,
+    }
+    env = os.environ | {"TF_ENABLE_ONEDNN_OPTS": str(int(onednn)), "TF_CPP_MIN_LOG_LEVEL": "3"}
+    modules = stock.modules()
 
     def make(folder: Path) -> None:
         python = tensorflows.provision(release.version).path
-        argv: list[str | Path] = [python, "-I", SCRIPT, model.path, folder / "answer.json"]
-        argv += [] if tags is None else [tags]
-        env = os.environ | {"TF_ENABLE_ONEDNN_OPTS": str(int(onednn)), "TF_CPP_MIN_LOG_LEVEL": "3"}
-        env["OP_LIBRARIES"] = "\n".join(libraries)
-        with progress.step(f"Find the kernels of {opened}"):
-            process.run(argv, env=env).check(f"reading {model.path}")
+        with progress.step(f"Find the kernels of {model.path}"):
+            answer = process.ask(
+                python,
+                stock.KERNELS_SCRIPT,
+                question,
+                _Answer,
+                what=f"reading {file}",
+                env=env,
+                modules=modules,
+                isolated=True,
+            )
+        (folder / "answer.json").write_bytes(msgspec.json.encode(answer))
 
-    weights = [(str(f), f.stat().st_size, f.stat().st_mtime_ns) for f in opened.glob("variables/*")]
+    weights = [(each, disk.stamp(each)) for each in sorted(Path(model.path).glob("variables/*"))]
+    scripts = [disk.digest(module) for module in modules]
     # The path of an op library in the cache is named for its content.
-    key = cache.key(sha256, tags, sorted(weights), disk.digest(SCRIPT), onednn, *libraries)
-    name = f"{release.version}-{key[:16]}"
-    text = (cache.obtain("kernels", name, make) / "answer.json").read_bytes()
-    answer = msgspec.json.decode(text, type=_Answer)
-    if answer.damage:
-        raise TfsmithError.of("model-weights-damaged", [answer.damage[:300]], path=opened)
-    return Model(str(opened), sha256, tags, answer.calls), answer
+    key = cache.key(model.sha256, model.tags, weights, scripts, onednn, *libraries)
+    entry = cache.obtain("kernels", f"{release.version}-{key}", make)
+    return msgspec.json.decode((entry / "answer.json").read_bytes(), type=_Answer)

@@ -45,14 +45,16 @@ def relative(name: str, source: str) -> str:
 def run(plan: Plan, names: Sequence[str], only: str | None) -> TestReport:
     """Build and run tests; `only` is a GoogleTest filter. A failed build raises TfsmithError."""
     _check_files(plan, names)
-    bazel, tests = BazelRunner(plan), list[TestResult]()
+    bazel = BazelRunner(plan)
+    tests: list[TestResult] = []
     arguments = ["--test_output=summary", "--test_summary=short"]
-    arguments += [f"--test_filter={only}"] if only else []
+    if only:
+        arguments.append(f"--test_filter={only}")
     with stages.prepared(plan):
         for flags, labels in _groups(bazel, names).items():
             with progress.step(f"Test {' '.join(labels)}"):
-                words = (*flags, *arguments, *labels)
-                command, allowed = plan.bazel.command("test", *words), (TESTS_FAILED, NO_TESTS)
+                command = plan.bazel.command("test", *flags, *arguments, *labels)
+                allowed = (TESTS_FAILED, NO_TESTS)
                 finished, events = bazel.run_with_events(command, "bazel test", allowed)
             logs = Path(stages.resolve_placeholders(plan.bazel.tree), "bazel-testlogs")
             tests += results.read(logs, events.tests, finished.output.replace("\r\n", "\n"))
@@ -67,36 +69,51 @@ def debug(plan: Plan, names: Sequence[str], only: str | None) -> int:
     _check_files(plan, names)
     bazel = BazelRunner(plan)
     with stages.prepared(plan):
-        groups = _groups(bazel, names)
-        patterns = " + ".join(map(queries.quoted, groups.pop((), [])))
-        labels = queries.labels(bazel, f"tests({patterns})") if patterns else []
-        labels += (label for group in groups.values() for label in group)
-        if len(labels) != 1:
-            message = f"--gdb takes one test, and these are {len(labels)}"
-            raise TfsmithError.of("bad-usage", labels[:10], message=message, command="tfsmith test")
-        with progress.step(f"Build {labels[0]}"):
-            queries.call(bazel, "build", *next(iter(groups), ()), *labels)
+        flags, label = _only_test(bazel, names)
+        with progress.step(f"Build {label}"):
+            queries.call(bazel, "build", *flags, label)
     tree = Path(stages.resolve_placeholders(plan.bazel.tree))
-    program = tree / "bazel-bin" / queries.path_of(labels[0])
+    program = tree / "bazel-bin" / queries.path_of(label)
     runfiles = f"{program}.runfiles"
     env = os.environ | {"TEST_SRCDIR": runfiles, "TEST_WORKSPACE": "org_tensorflow"}
     # Debug information names sources relative to the execution root.
     argv = ["gdb", "--quiet", f"--directory={tree}", f"--directory={tree / 'bazel-tree'}", "--args"]
-    argv += [str(program), *([f"--gtest_filter={only}"] if only else [])]
+    argv.append(str(program))
+    if only:
+        argv.append(f"--gtest_filter={only}")
     return process.attach(argv, env=env, cwd=Path(runfiles, "org_tensorflow"))
 
 
+def _only_test(bazel: BazelRunner, names: Sequence[str]) -> tuple[tuple[str, ...], str]:
+    """Return the flags and the label of a test. Raises TfsmithError unless exactly one is named."""
+    groups = _groups(bazel, names)
+    # A label that needs no flags can be a pattern or a suite.
+    patterns = " + ".join(map(queries.quoted, groups.pop((), [])))
+    labels = []
+    if patterns:
+        labels = queries.labels(bazel, f"tests({patterns})")
+    for group in groups.values():
+        labels += group
+    if len(labels) != 1:
+        message = f"--gdb takes one test, and these are {len(labels)}"
+        raise TfsmithError.of("bad-usage", labels[:10], message=message, command="tfsmith test")
+    return next(iter(groups), ()), labels[0]
+
+
 def _check_files(plan: Plan, names: Sequence[str]) -> None:
+    if plan.pinned.patches:
+        return  # a patch can add the file
     tree = Path(stages.resolve_placeholders(plan.source_tree))
     for name in names:
-        if not is_label(name) and not (tree / name).is_file() and not plan.pinned.patches:
-            same = (tree / "tensorflow").rglob(PurePosixPath(name).name or "?")
-            nearest = next((file.relative_to(tree).as_posix() for file in same), None)
-            raise TfsmithError.of("test-not-found", file=name, nearest=nearest)
+        if is_label(name) or (tree / name).is_file():
+            continue
+        same_name = (tree / "tensorflow").rglob(PurePosixPath(name).name or "?")
+        nearest = next((file.relative_to(tree).as_posix() for file in same_name), None)
+        raise TfsmithError.of("test-not-found", file=name, nearest=nearest)
 
 
 def _groups(bazel: BazelRunner, names: Sequence[str]) -> dict[tuple[str, ...], list[str]]:
-    """Returns the labels to test, by the further flags that they need."""
+    """Return the labels to test, by the further flags that they need."""
     groups: dict[tuple[str, ...], dict[str, None]] = {}
     for name in dict.fromkeys(names):
         flags: tuple[str, ...] = ()

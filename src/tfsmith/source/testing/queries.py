@@ -6,7 +6,10 @@ from tfsmith.source.running.bazel_commands import BazelRunner
 
 
 def quoted(word: str) -> str:
-    """Bazel's query language has no escapes, and no label of TensorFlow's holds a quote."""
+    """Return a word in quotes, for a query.
+
+    Its own quotes are dropped: the language has no escapes, and no label of TensorFlow's has any.
+    """
     return '"' + word.replace('"', "") + '"'
 
 
@@ -25,5 +28,7 @@ def call(bazel: BazelRunner, verb: str, *arguments: str) -> str:
 def path_of(label: str) -> str:
     """Return where a target lies under the tree, or under one of Bazel's output folders."""
     repository, _, rest = label.lstrip("@").partition("//")
-    parts = ("external", repository) if repository else ()
-    return "/".join(filter(None, (*parts, *rest.split(":"))))
+    parts = [part for part in rest.split(":") if part]
+    if repository:
+        parts = ["external", repository, *parts]
+    return "/".join(parts)

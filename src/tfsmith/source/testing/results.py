@@ -4,6 +4,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 import msgspec
@@ -17,6 +18,8 @@ LOG_LINES = 40
 _PRINTED = re.compile(
     r"^(@?[\w.~-]*//\S+)\s+(\(cached\) )?(PASSED|FAILED|TIMEOUT|FLAKY)\b.*?([\d.]+)s$", re.MULTILINE
 )
+_STARTED = "[ RUN      ]"
+_FAILED_CASE = re.compile(r"^\[  FAILED  \] (\w\S*\.[^\s,]+).* ms\)")
 
 
 class TestResult(msgspec.Struct, frozen=True):
@@ -31,29 +34,28 @@ class TestResult(msgspec.Struct, frozen=True):
     log: Path
 
 
+class _Outcome(NamedTuple):
+    label: str
+    status: str
+    cached: bool
+    seconds: float
+
+
 def read(logs: Path, summaries: dict[str, TestSummary], output: str) -> Iterator[TestResult]:
     """Yield the outcomes. `logs` is bazel-testlogs. A Bazel with no events has only `output`."""
-    found = [
-        (
-            label,
-            each.overall_status,
-            0 < each.total_run_count == each.total_num_cached,
-            round(int(each.total_run_duration_millis) / 1000, 1),
-        )
-        for label, each in sorted(summaries.items())
-    ] or [
-        (label, status, bool(cached), float(seconds))
-        for label, cached, status, seconds in _PRINTED.findall(output)
-    ]
-    for label, status, cached, seconds in found:
-        folder = (logs / queries.path_of(label)).resolve()
-        cases, failures, log = 0, list[str](), None
-        for shard in sorted(folder.glob("shard_*/")) or [folder]:
+    for outcome in list(_from_events(summaries)) or _from_output(output):
+        folder = (logs / queries.path_of(outcome.label)).resolve()
+        shards = sorted(folder.glob("shard_*/")) or [folder]
+        cases = 0
+        failures: list[str] = []
+        log = shards[0] / "test.log"
+        for shard in shards:
             ran, failed = _cases(shard)
-            cases, failures = cases + ran, failures + failed
-            log = shard / "test.log" if failed or not log else log
-        assert log
-        yield TestResult(label, status.lower(), cached, seconds, cases, tuple(failures), log)
+            cases += ran
+            failures += failed
+            if failed:
+                log = shard / "test.log"
+        yield TestResult(*outcome, cases, tuple(failures), log)
 
 
 def diagnoses_of(tests: tuple[TestResult, ...], only: str | None) -> tuple[Diagnosis, ...]:
@@ -66,33 +68,56 @@ def diagnoses_of(tests: tuple[TestResult, ...], only: str | None) -> tuple[Diagn
         return (
             diagnose("tests-failed", evidence, count=len(failed), total=len(tests), filter=case),
         )
-    if not tests or (only and not any(test.cases for test in tests)):
+    filter_matched_nothing = only and not any(test.cases for test in tests)
+    if not tests or filter_matched_nothing:
         return (diagnose("no-test-ran", filter=only),)
     return ()
 
 
+def _from_events(summaries: dict[str, TestSummary]) -> Iterator[_Outcome]:
+    for label, summary in sorted(summaries.items()):
+        cached = 0 < summary.total_run_count == summary.total_num_cached
+        seconds = round(int(summary.total_run_duration_millis) / 1000, 1)
+        yield _Outcome(label, summary.overall_status.lower(), cached, seconds)
+
+
+def _from_output(output: str) -> Iterator[_Outcome]:
+    for label, cached, status, seconds in _PRINTED.findall(output):
+        yield _Outcome(label, status.lower(), bool(cached), float(seconds))
+
+
 def _cases(shard: Path) -> tuple[int, list[str]]:
-    """Returns how many cases ran, and which failed. For a program that crashed, or that wrote no
-    test.xml, Bazel writes one with no class name, and only the log shows how far it came."""
+    """Return how many cases ran, and which failed.
+
+    For a program that crashed, or that wrote no test.xml, Bazel writes one with no class name.
+    Then only the log shows how far it came.
+    """
     try:
         listed = ElementTree.parse(shard / "test.xml").findall(".//testcase[@classname]")
     except (OSError, ElementTree.ParseError):
         listed = []
-    if ran := [case for case in listed if case.get("status") != "notrun"]:
-        failed = (case for case in ran if case.find("failure") is not None)
-        return len(ran), [f"{case.get('classname')}.{case.get('name')}" for case in failed]
-    count, failures = 0, []
-    for line in _lines(shard / "test.log"):
-        count += line.startswith("[ RUN      ]")
-        failures += re.findall(r"^\[  FAILED  \] (\w\S*\.[^\s,]+).* ms\)", line)
+    ran = [case for case in listed if case.get("status") != "notrun"]
+    if not ran:
+        return _cases_in_log(shard / "test.log")
+    failed = [case for case in ran if case.find("failure") is not None]
+    return len(ran), [f"{case.get('classname')}.{case.get('name')}" for case in failed]
+
+
+def _cases_in_log(log: Path) -> tuple[int, list[str]]:
+    count = 0
+    failures = []
+    for line in _lines(log):
+        if line.startswith(_STARTED):
+            count += 1
+        failures += _FAILED_CASE.findall(line)
     return count, failures
 
 
 def _failing_lines(log: Path) -> list[str]:
-    """The output of the first case that failed or, if the program crashed, of the last to start."""
+    """Return the output of the first case that failed or, after a crash, of the last to start."""
     case: deque[str] = deque(maxlen=LOG_LINES)
     for line in _lines(log):
-        if line.startswith("[ RUN      ]"):
+        if line.startswith(_STARTED):
             case.clear()
         case.append(line.rstrip()[:300])
         if line.startswith("[  FAILED  ]"):

@@ -3,10 +3,11 @@
 Upstream gives a whole list of tests the same dependencies, often all of TensorFlow with LLVM.
 """
 
-import re
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from tfsmith import cache, disk, progress, templates
+from tfsmith.cxx import sources
 from tfsmith.problems import diagnose
 from tfsmith.releases import selective
 from tfsmith.source import cuts, routes
@@ -18,8 +19,6 @@ from tfsmith.source.testing.queries import quoted
 
 REPOSITORY = "tfsmith_tests"
 TEMPLATE = Path(__file__).with_name("trimmed.BUILD.jinja")
-
-_INCLUDED = re.compile(r'^\s*#\s*include\s+"(tensorflow/[^"]+)(?<!\.pb\.h)"', re.MULTILINE)
 
 
 def buildable(bazel: BazelRunner, file: str, label: str) -> tuple[tuple[str, ...], str]:
@@ -37,19 +36,25 @@ def buildable(bazel: BazelRunner, file: str, label: str) -> tuple[tuple[str, ...
             queries.call(bazel, "build", "--nobuild", label)
         except MissingDependency as error:
             flags = _without_llvm()
-            if not (deps := _libraries(bazel, file, facts.test_deps, flags)):
+            deps = _libraries(bazel, file, facts.test_deps, flags)
+            if not deps:
                 raise error from None
         else:
             return (), label
     bazel.warn(diagnose("test-trimmed", label=label, file=file, route=route.name))
-    folder, path = cache.root() / plan.entry / "tests", PurePosixPath(file)
-    values = {"name": path.stem, "source": targets.label_of(bazel, file), "deps": deps}
+    folder = cache.root() / plan.entry / "tests"
+    own_label = _write_target(folder, file, targets.label_of(bazel, file), deps)
+    return (*flags, f"--override_repository={REPOSITORY}={folder}"), own_label
+
+
+def _write_target(folder: Path, file: str, source: str | None, deps: list[str]) -> str:
+    """Write a test of one file into our own repository in `folder`, and return its label."""
+    path = PurePosixPath(file)
     package = path.with_suffix("").as_posix()
-    (folder / package).mkdir(parents=True, exist_ok=True)
+    build = templates.render(TEMPLATE, name=path.stem, source=source, deps=deps)
     disk.write(folder / "WORKSPACE", "")
-    disk.write(folder / package / "BUILD", templates.render(TEMPLATE, **values))
-    flags += (f"--override_repository={REPOSITORY}={folder}",)
-    return flags, f"@{REPOSITORY}//{package}:{path.stem}"
+    disk.write(folder / package / "BUILD", build)
+    return f"@{REPOSITORY}//{package}:{path.stem}"
 
 
 def _without_llvm() -> tuple[str, ...]:
@@ -61,23 +66,42 @@ def _without_llvm() -> tuple[str, ...]:
 def _libraries(
     bazel: BazelRunner, file: str, common: tuple[str, ...], flags: tuple[str, ...]
 ) -> list[str] | None:
-    """Returns the libraries that have the file's headers, or None if one has no library."""
-
-    def headers(labels: list[str]) -> set[str]:
-        every = f"""filter("[.]h$", deps({" + ".join(map(quoted, labels))}))"""
-        return set(map(queries.path_of, queries.labels(bazel, every, *flags, verb="cquery")))
-
-    text = Path(stages.resolve_placeholders(bazel.plan.bazel.tree), file).read_text("latin-1")
+    """Return the libraries that have the file's headers, or None if one has no library."""
     deps = list(common)
-    known = headers(deps)
-    for header in _INCLUDED.findall(text):
+    known = _headers_of(bazel, deps, flags)
+    tree = Path(stages.resolve_placeholders(bazel.plan.bazel.tree))
+    for header in _included(tree / file):
         if header in known:
             continue
-        if not (label := targets.label_of(bazel, header)):
+        library = _library_with(bazel, header)
+        if not library:
             return None
-        holders = targets.listing([label], "hdrs", targets.packages(bazel, header)[0])
-        if not (found := queries.labels(bazel, f"kind(cc_library, {holders})")):
-            return None
-        deps.append(targets.smallest(bazel, found))
-        known |= headers(deps[-1:])
+        deps.append(library)
+        known |= _headers_of(bazel, [library], flags)
     return deps
+
+
+def _included(file: Path) -> Iterator[str]:
+    """Yield the headers of TensorFlow's tree that a file includes, except generated ones."""
+    for mark, header in sources.INCLUDE.findall(sources.code(file)):
+        is_tensorflows = mark == '"' and header.startswith("tensorflow/")
+        if is_tensorflows and not header.endswith(".pb.h"):
+            yield header
+
+
+def _headers_of(bazel: BazelRunner, labels: list[str], flags: tuple[str, ...]) -> set[str]:
+    """Return the headers of these libraries, and of all that they depend on."""
+    libraries = " + ".join(map(quoted, labels))
+    headers = queries.labels(bazel, f'filter("[.]h$", deps({libraries}))', *flags, verb="cquery")
+    return set(map(queries.path_of, headers))
+
+
+def _library_with(bazel: BazelRunner, header: str) -> str | None:
+    label = targets.label_of(bazel, header)
+    if not label:
+        return None
+    holders = targets.listing([label], "hdrs", targets.packages(bazel, header)[0])
+    libraries = queries.labels(bazel, f"kind(cc_library, {holders})")
+    if not libraries:
+        return None
+    return targets.smallest(bazel, libraries)

@@ -1,5 +1,6 @@
 """Plans of runtimes for some models or for Arm, from the real tree and real models."""
 
+import platform
 import re
 import shutil
 from pathlib import Path
@@ -13,7 +14,7 @@ from tfsmith.releases import selective
 from tfsmith.source import prepare, steps
 from tfsmith.source.request import BuildRequest
 from tfsmith.source.results import manifest
-from tfsmith.source.selective import kernel_sources, lite_kernels, selection
+from tfsmith.source.selective import kernel_sources, lite_kernels, selection, session_kernels
 
 DEBIAN = ("2.14.1", "--from", "debian")
 
@@ -59,6 +60,22 @@ def test_a_session_gets_what_the_optimizer_turns_a_loop_into(models):
     assert {"Switch", "Merge", "NextIteration", "Square[float64]"} <= set(kernels)
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the x86 wheel's oneDNN")
+def test_with_onednn_every_kernel_of_either_setting_has_a_source(models, tensorflow_tree):
+    release = releases.resolve("2.14.1")
+    facts = selective.session_runtime(release, "linux")
+    conv = models / "conv"
+    chosen = session_kernels.select([conv], facts, tensorflow_tree, release, onednn=True)
+    assert {"_MklNativeFusedConv2D[float32]", "_FusedConv2D[float32]"} <= set(chosen.kernels)
+    assert "//tensorflow/core/kernels/mkl:mkl_conv_op" in chosen.labels
+
+    index = kernel_sources.Index(tensorflow_tree)
+    _, answer = session_kernels._needs(session_kernels.read(conv).model, release, (), onednn=True)
+    for kernel in answer.kernels:
+        if kernel.op not in facts.elsewhere:
+            assert list(index.sources(kernel.op, kernel.class_name)), kernel
+
+
 def test_a_second_model_changes_only_the_sources_that_it_adds_to(models):
     first, both = (
         dict(plan_for("clib", *(models / name for name in names)).runtime.selection.classes)
@@ -82,6 +99,20 @@ def test_the_source_of_a_kernel_is_found(tensorflow_tree, op, class_name, source
     ]
     assert source in found
     assert "conv_ops_double.cc" not in found
+
+
+def test_a_registration_counts_in_an_included_header_and_not_in_a_comment(tmp_path):
+    folder = tmp_path / kernel_sources.KERNELS
+    folder.mkdir(parents=True)
+    include = f'#include "{kernel_sources.KERNELS}/a_impl.h"'
+    (folder / "BUILD").write_text('tf_kernel_library(name = "all", prefix = "a")')
+    (folder / "a_impl.h").write_text('#define REGISTER_A(T) BUILD(Name("Shared"), T)')
+    (folder / "a_one.cc").write_bytes(f"{include}\nREGISTER_A(int); // caf\xe9".encode("latin-1"))
+    (folder / "a_two.cc").write_text(f'/*\n{include}\n*/ REGISTER(Name("Own")); // Name("Gone")')
+    index = kernel_sources.Index(tmp_path)
+    assert [Path(name).name for _, name in index.sources("Shared", "Op")] == ["a_one.cc"]
+    assert "Own" in index
+    assert "Gone" not in index
 
 
 def test_the_edits_go_into_a_copy(models, tensorflow_tree):
@@ -187,7 +218,7 @@ def test_the_plan_names_what_is_prebuilt(cli):
 
 
 def test_a_released_manifest_plans_the_inputs_that_it_was_built_from():
-    earlier = manifest.read(Path(__file__).parent / "formats/manifest-1.json")
+    earlier = manifest.read(Path(__file__).parents[1] / "formats/manifest-1.json")
     plan = prepare.plan(earlier.request)
     files = " ".join(step.path for step in plans.of_kind(plan, steps.Download))
     assert "abseil_20220623" in files

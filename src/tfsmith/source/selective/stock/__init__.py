@@ -1,0 +1,18 @@
+"""Scripts that run in the stock runtime's environment.
+
+kernels_script.py finds the kernels that a model needs, and compare_script.py compares answers.
+The other modules are shipped beside those two.
+"""
+
+from pathlib import Path
+
+from tfsmith import shipped
+
+_FOLDER = Path(__file__).parent
+KERNELS_SCRIPT = _FOLDER / "kernels_script.py"
+COMPARE_SCRIPT = _FOLDER / "compare_script.py"
+
+
+def modules() -> list[Path]:
+    """Return the modules to ship with either script. This one is not among them."""
+    return [*shipped.modules(), *sorted(_FOLDER.glob("*_script.py"))]

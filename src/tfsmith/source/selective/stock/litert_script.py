@@ -1,0 +1,93 @@
+"""Runs a model once in the stock TensorFlow Lite. Arguments: the model, and an OpResolverType.
+
+It is a process of its own, so that its start counts as the built library's does. It writes the
+inputs that it invents to in0, in1 and so on, for run_lite.c, and what it finds to `RECORD`.
+"""
+
+import importlib
+import os
+import pickle
+import statistics
+import struct
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfsmith.shipped import inputs
+from tfsmith.shipped.dtypes import Array
+from tfsmith.source.selective.stock.rounds_script import SECONDS
+
+RECORD = Path("stock.pickle")
+
+
+def tensor_bytes(array: Array) -> bytes:
+    """Return a tensor's memory. Strings have their count, then their offsets, then their text."""
+    if array.dtype.kind not in "OS":
+        return array.tobytes()
+    numbers = array.size + 2
+    offsets = np.cumsum([4 * numbers, *map(len, array.flat)])
+    return struct.pack(f"<{numbers}i", array.size, *offsets) + b"".join(array.flat)
+
+
+def load(path: str, kernels: str) -> Any:
+    module = importlib.import_module("ai_edge_litert.interpreter")
+    libraries = os.environ["OP_LIBRARIES"].splitlines()
+    interpreter = module.Interpreter(
+        path,
+        num_threads=1,
+        experimental_op_resolver_type=module.OpResolverType[kernels],
+        experimental_delegates=[module.load_delegate(library) for library in libraries],
+    )
+    interpreter.allocate_tensors()
+    return interpreter
+
+
+def feed(interpreter: Any) -> None:
+    random = inputs.seeded()
+    for number, tensor in enumerate(interpreter.get_input_details()):
+        value = inputs.invent(random, tensor["dtype"], tensor["shape"], inputs.FOR_CHECKING)
+        interpreter.set_tensor(tensor["index"], value)
+        Path(f"in{number}").write_bytes(tensor_bytes(value))
+
+
+def time_call(interpreter: Any) -> float:
+    started = time.monotonic()
+    interpreter.invoke()
+    return time.monotonic() - started
+
+
+def median_call(interpreter: Any) -> float:
+    end = time.monotonic() + SECONDS
+    times = [time_call(interpreter)]
+    while time.monotonic() < end:
+        times.append(time_call(interpreter))
+    return statistics.median(times)
+
+
+def has_scale(tensor: dict[str, Any]) -> bool:
+    return bool(tensor["quantization_parameters"]["scales"].size)
+
+
+def main(path: str, kernels: str) -> None:
+    started = time.monotonic()
+    interpreter = load(path, kernels)
+    loading = time.monotonic() - started
+    feed(interpreter)
+    first_call = time_call(interpreter)
+    # Read now, since a model with state gives other outputs in later calls.
+    tensors = interpreter.get_output_details()
+    outputs = [interpreter.get_tensor(tensor["index"]) for tensor in tensors]
+    record = {
+        "figures": {"start": loading + first_call, "call": median_call(interpreter), "memory": 0},
+        "outputs": outputs,
+        "scaled": [has_scale(tensor) for tensor in tensors],
+        "quantized": any(map(has_scale, interpreter.get_tensor_details())),
+    }
+    RECORD.write_bytes(pickle.dumps(record))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from tfsmith import progress
 from tfsmith.problems import TfsmithError
 from tfsmith.serving import configs
 from tfsmith.serving.options import Batching, Source
@@ -47,11 +48,18 @@ def test_policies_and_labels_are_read(file, text):
             "logging_config",
         ),
         ('name: "b"', 'name: "b" model_platform: "onnx"', "'onnx' is not supported"),
+        ('name: "b"', 'name: "b" model_type: OTHER', "OTHER is not supported"),
+        (
+            'name: "b"',
+            'name: "b" logging_config { sampling_config { '
+            "per_task_sampling_configs { sampling_rate: 1 } } }",
+            "logging_config",
+        ),
         ('base_path: "/models/b"', "", "no base_path"),
         ("versions: 42 versions: 43", "", "lists no versions"),
         ("# Two", "#" * (1 << 20), "larger than 1 MiB"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_what_cannot_be_honoured_is_named(file, old, new, words):
     with pytest.raises(TfsmithError, match=words):
@@ -80,3 +88,40 @@ def test_batching_keeps_servings_defaults(file):
 def test_impossible_batching_is_refused(file, text):
     with pytest.raises(TfsmithError, match=text[:14]):
         configs.batching(file(text))
+
+
+def test_a_logging_config_that_samples_nothing_is_accepted(file):
+    quiet = 'name: "b" logging_config { sampling_config { attributes: 1 } }'
+    assert len(configs.sources(file(MODELS.replace('name: "b"', quiet)))) == 2
+
+
+def test_a_session_config_can_have_any_field_of_tensorflows(file):
+    config = configs.session(file("gpu_options { experimental { use_cuda_malloc_async: true } }"))
+    assert config.gpu_options.experimental.use_cuda_malloc_async
+
+
+PLATFORM = """platform_configs { key: "tensorflow" value { source_adapter_config {
+  [type.googleapis.com/tensorflow.serving.SavedModelBundleSourceAdapterConfig] {
+    legacy_config { saved_model_tags: "gpu" %s }
+  }
+} } }"""
+
+
+def test_a_platform_field_with_no_effect_is_named_in_a_warning(file, monkeypatch):
+    warnings = []
+    monkeypatch.setattr(progress, "warn", warnings.append)
+    configs.platform(file(PLATFORM % ""))
+    assert not warnings
+    config = configs.platform(file(PLATFORM % "enable_session_metadata: true"))
+    assert config.saved_model_tags == ["gpu"]
+    (warning,) = warnings
+    assert "no effect: enable_session_metadata in " in warning.summary
+
+
+@pytest.mark.parametrize(
+    "field",
+    ['session_target: "far"', "prefer_tflite_model: true", "experimental_fixed_input_tensors { }"],
+)
+def test_a_platform_field_that_would_change_answers_is_refused(file, field):
+    with pytest.raises(TfsmithError, match=f"{field[:12]}.* is not supported"):
+        configs.platform(file(PLATFORM % field))

@@ -15,12 +15,27 @@ from tfsmith.serving.options import Batching, Source, Tls
 
 MAX_BYTES = 1 << 20
 SERVING_MAX_BATCH = 1000
+MAX_WAIT_SECONDS = 1e6
+
+# The fields of a platform's SessionBundleConfig that take effect, and those that are refused since
+# ignoring them would change answers. Any other is ignored, with a warning.
+_PLATFORM_FIELDS = (
+    "session_config",
+    "batching_parameters",
+    "saved_model_tags",
+    "enable_model_warmup",
+)
+_REFUSED_PLATFORM_FIELDS = (
+    "session_target",
+    "experimental_fixed_input_tensors",
+    "prefer_tflite_model",
+)
 
 Location = Path | str
 
 
 def source(name: str, path: str, **policy: Any) -> Source:
-    """Return a model to serve."""
+    """Return a model to serve. `policy` has the other fields of its Source."""
     if not name or re.search(r"[\x00-\x1f\ud800-\udfff]", name):
         raise TfsmithError.of("bad-model-name", name=repr(name))
     return Source(name, location(path), **policy)
@@ -29,7 +44,9 @@ def source(name: str, path: str, **policy: Any) -> Source:
 def location(text: str) -> Location:
     """Return the absolute path, or the URL, that a user's text means."""
     text = text.removeprefix("file://")
-    return text.rstrip("/") if stores.is_url(text) else Path(os.path.expanduser(text)).absolute()
+    if stores.is_url(text):
+        return text.rstrip("/")
+    return Path(os.path.expanduser(text)).absolute()
 
 
 def sources(file: Location, *, may_be_blank: bool = True) -> tuple[Source, ...]:
@@ -39,36 +56,57 @@ def sources(file: Location, *, may_be_blank: bool = True) -> tuple[Source, ...]:
 
 def base_paths(file: Location) -> list[str]:
     """Return the folders that a `--model_config_file` names, as it spells them."""
-    return [model.base_path for model in _read(file, "ModelServerConfig").model_config_list.config]
+    models = _read(file, "ModelServerConfig").model_config_list.config
+    return [model.base_path for model in models]
 
 
 def sources_in(config: Any, origin: Location, *, may_be_blank: bool) -> tuple[Source, ...]:
-    """Return the models of a ModelServerConfig. A blank one has not even an empty list."""
+    """Return the models of a ModelServerConfig. A blank one has no `model_config_list` at all."""
     if config.HasField("custom_model_config"):
         raise _bad(origin, "custom_model_config is not supported")
     if not (may_be_blank or config.HasField("model_config_list")):
         raise _bad(origin, "it has no model_config_list")
     found: dict[str, Source] = {}
     for model in config.model_config_list.config:
-        policy = model.model_version_policy
         if model.name in found:
             raise _bad(origin, f"it lists the model {model.name!r} twice")
-        if not model.base_path or "\0" in model.base_path:
-            raise _bad(origin, f"the model {model.name!r} has no base_path")
-        if model.model_platform not in ("", "tensorflow"):
-            raise _bad(origin, f"the model_platform {model.model_platform!r} is not supported")
-        if policy.HasField("specific") and not policy.specific.versions:
-            raise _bad(origin, f"the policy of {model.name!r} lists no versions")
-        if model.logging_config.sampling_config.sampling_rate:
-            raise _bad(origin, f"the logging_config of {model.name!r} is not supported")
-        found[model.name] = source(
-            model.name,
-            model.base_path,
-            latest=None if policy.HasField("all") else policy.latest.num_versions or 1,
-            specific=tuple(policy.specific.versions),
-            labels=dict(model.version_labels),
-        )
+        _check_model(model, origin)
+        found[model.name] = _source_of(model)
     return tuple(found.values())
+
+
+def _check_model(model: Any, origin: Location) -> None:
+    from tfsmith.runtime import messages
+
+    if not model.base_path or "\0" in model.base_path:
+        raise _bad(origin, f"the model {model.name!r} has no base_path")
+    if model.model_platform not in ("", "tensorflow"):
+        raise _bad(origin, f"the model_platform {model.model_platform!r} is not supported")
+    if model.model_type == messages.enum("tensorflow.serving.ModelType")["OTHER"]:
+        raise _bad(origin, "the model_type OTHER is not supported")
+    policy = model.model_version_policy
+    if policy.HasField("specific") and not policy.specific.versions:
+        raise _bad(origin, f"the policy of {model.name!r} lists no versions")
+    if _samples_requests(model.logging_config.sampling_config):
+        raise _bad(origin, f"the logging_config of {model.name!r} is not supported")
+
+
+def _samples_requests(sampling: Any) -> bool:
+    return any(one.sampling_rate for one in (sampling, *sampling.per_task_sampling_configs))
+
+
+def _source_of(model: Any) -> Source:
+    policy = model.model_version_policy
+    latest = policy.latest.num_versions or 1
+    if policy.HasField("all"):
+        latest = None
+    return source(
+        model.name,
+        model.base_path,
+        latest=latest,
+        specific=tuple(policy.specific.versions),
+        labels=dict(model.version_labels),
+    )
 
 
 def batching(file: Location) -> Batching:
@@ -82,25 +120,37 @@ def batching_in(given: Any, origin: Location) -> Batching:
     def number(field: str, default: int, least: int = 1) -> int:
         if not given.HasField(field):
             return default
-        if (value := int(getattr(given, field).value)) < least:
+        value = int(getattr(given, field).value)
+        if value < least:
             raise _bad(origin, f"{field} must be at least {least}")
         return value
 
-    size = request = number("max_batch_size", SERVING_MAX_BATCH)
+    max_size = number("max_batch_size", SERVING_MAX_BATCH)
     allowed = tuple(given.allowed_batch_sizes)
-    if splits := given.enable_large_batch_splitting.value:
-        size = number("max_execution_batch_size", allowed[-1] if allowed else request)
-    if allowed and (list(allowed) != sorted(set(allowed)) or allowed[0] < 1 or allowed[-1] != size):
-        raise _bad(origin, f"allowed_batch_sizes must rise, and end with the largest batch, {size}")
+    splits = given.enable_large_batch_splitting.value
+    max_request = None
+    if splits or given.HasField("max_batch_size"):
+        max_request = max_size
+    if splits:
+        max_size = number("max_execution_batch_size", allowed[-1] if allowed else max_size)
+    if allowed and not _rises_to(max_size, allowed):
+        reason = f"allowed_batch_sizes must rise, and end with the largest batch, {max_size}"
+        raise _bad(origin, reason)
+    wait_seconds = number("batch_timeout_micros", 0, least=0) / 1e6
     return Batching(
-        max_size=size,
-        max_request=request if splits or given.HasField("max_batch_size") else None,
-        wait_seconds=min(number("batch_timeout_micros", 0, least=0) / 1e6, 1e6),
+        max_size=max_size,
+        max_request=max_request,
+        wait_seconds=min(wait_seconds, MAX_WAIT_SECONDS),
         max_batches=number("max_enqueued_batches", Batching().max_batches),
         threads=number("num_batch_threads", 0) or None,
         allowed_sizes=allowed,
         pad=given.pad_variable_length_inputs,
     )
+
+
+def _rises_to(largest: int, sizes: tuple[int, ...]) -> bool:
+    rises = list(sizes) == sorted(set(sizes))
+    return rises and sizes[0] >= 1 and sizes[-1] == largest
 
 
 def metrics_path(file: Location) -> str:
@@ -126,7 +176,19 @@ def platform(file: Location) -> Any:
         raise _bad(file, 'it has no platform with the key "tensorflow"')
     if not platforms["tensorflow"].source_adapter_config.Unpack(adapter):
         raise _bad(file, "its source_adapter_config is not a SavedModelBundleSourceAdapterConfig")
+    _check_platform_fields(adapter.legacy_config, file)
     return adapter.legacy_config
+
+
+def _check_platform_fields(config: Any, file: Location) -> None:
+    ignored = []
+    for field, _ in config.ListFields():
+        if field.name in _REFUSED_PLATFORM_FIELDS:
+            raise _bad(file, f"{field.name} is not supported")
+        if field.name not in _PLATFORM_FIELDS:
+            ignored.append(field.name)
+    if ignored:
+        progress.warn(diagnose("serving-flags-ignored", flags=f"{', '.join(ignored)} in {file}"))
 
 
 def tls(file: Location) -> Tls:
@@ -135,7 +197,8 @@ def tls(file: Location) -> Tls:
 
     given = _read(file, "SSLConfig")
     found = Tls(given.server_key, given.server_cert, given.custom_ca, given.client_verify)
-    if reason := certificates.fault(found):
+    reason = certificates.fault(found)
+    if reason:
         raise TfsmithError.of("bad-tls-config", file=file, reason=reason)
     if found.authority and not found.verify_clients:
         progress.warn(diagnose("clients-not-verified", file=file))
@@ -147,7 +210,8 @@ def _read(file: Location, message: str, package: str = "tensorflow.serving") -> 
     from tfsmith.serving import protos  # noqa: F401 (importing it adds Serving's messages)
 
     try:
-        if len(content := _content(location(os.fspath(file)))) > MAX_BYTES:
+        content = _content(location(os.fspath(file)))
+        if len(content) > MAX_BYTES:
             raise _bad(file, "it is larger than 1 MiB")
         return messages.parse_text(f"{package}.{message}", content.decode("utf-8-sig"))
     except OSError as error:
@@ -155,12 +219,16 @@ def _read(file: Location, message: str, package: str = "tensorflow.serving") -> 
     except UnicodeDecodeError:
         raise _bad(file, "it is not saved as UTF-8") from None
     except messages.DecodeError as error:
-        if message != "SSLConfig":
-            raise _bad(file, str(error)) from None
-        # The parser quotes the line, which may be the private key.
-        line = re.match(r"\d+", str(error))
-        reason = f"{f'line {line[0]}' if line else 'it'} is not SSLConfig text"
-        raise TfsmithError.of("bad-tls-config", file=file, reason=reason) from None
+        if message == "SSLConfig":
+            raise _bad_tls_text(file, error) from None
+        raise _bad(file, str(error)) from None
+
+
+def _bad_tls_text(file: Location, error: Exception) -> TfsmithError:
+    """Give only the line's number. The parser quotes the line, which may be the private key."""
+    number = re.match(r"\d+", str(error))
+    place = f"line {number[0]}" if number else "it"
+    return TfsmithError.of("bad-tls-config", file=file, reason=f"{place} is not SSLConfig text")
 
 
 def _content(file: Location) -> bytes:

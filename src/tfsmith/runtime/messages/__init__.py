@@ -1,53 +1,52 @@
 """TensorFlow's protobuf messages, without TensorFlow.
 
 The wheel's `_pb2` modules import all of TensorFlow, and fit one protobuf version. These classes
-are made at run time, in a private pool, so they also live beside TensorFlow's own in one process.
-A schema lists the fields that tfsmith uses; the binary form keeps the others as unknown fields.
+are made at run time from stored descriptors, which scripts/write_descriptors.py writes. They are
+in a private pool, so they also live beside TensorFlow's own in one process.
 """
 
-import threading
+import re
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import msgspec
-from google.protobuf import descriptor_pool, message_factory
+from google.protobuf import message_factory
 from google.protobuf.message import DecodeError
 
-from tfsmith.runtime.messages import schema
+from tfsmith.runtime.messages.descriptors import LazyPool
 
-__all__ = ["POOL", "DecodeError", "enum", "message", "parse_text", "register"]
+__all__ = ["POOL", "DecodeError", "enum", "message", "parse_text", "register", "service"]
 
-POOL = descriptor_pool.DescriptorPool()
+# The large parts of a SavedModel that tfsmith never reads. They are left out of the pool, since
+# parsing them costs time and memory. A message read from binary keeps them as unknown fields.
+UNPARSED = {
+    "tensorflow.MetaGraphDef": ["object_graph_def"],
+    "tensorflow.GraphDef": ["debug_info"],
+    "tensorflow.FunctionDef": ["arg_attr", "resource_arg_unique_id"],
+    "tensorflow.OpDef": ["control_output"],
+    "tensorflow.OpDef.ArgDef": ["handle_data", "experimental_full_type"],
+    "tensorflow.NodeDef": ["experimental_debug_info", "experimental_type"],
+}
 
-_TENSORFLOW = Path(__file__).with_name("tensorflow.toml")
-_WELL_KNOWN = ("any", "wrappers")
-_lock = threading.RLock()
-_known: dict[str, bool] = {}
-_files: list[str] = []
+# In text format, an Any names the type that it holds: [type.googleapis.com/NAME] { ... }
+_PACKED_TYPE = re.compile(r"/\s*([\w.]{1,200})\s*\]")
+
+_descriptors = LazyPool(UNPARSED)
+_descriptors.register(Path(__file__).with_name("tensorflow.binpb"))
+
+# It holds only the files of what has been asked for, and the files that those import.
+POOL = _descriptors.pool
 
 
-def register(file: Path, package: str) -> None:
-    """Add a schema to the pool, once. It may name the types of those added before it.
-
-    Its tables are named from `package` down; see `schema` for the notation.
-    """
-    with _lock:
-        name = f"{package}/{file.stem}.proto"
-        if name in _files:
-            return
-        document = msgspec.toml.decode(file.read_bytes(), type=dict[str, dict[str, int | str]])
-        tables = {f"{package}.{short}": table for short, table in document.items()}
-        _known.update(schema.kinds(tables))
-        described = schema.describe(name, package, tables, _known, _files)
-        POOL.AddSerializedFile(described.SerializeToString())
-        _files.append(name)
+def register(stored: Path) -> None:
+    """Make the messages of a descriptor set available. Its files may import those of any other."""
+    _descriptors.register(stored)
 
 
 @cache
 def message(name: str) -> Any:
     """Return the class of a message, such as `tensorflow.GraphDef`. Raises KeyError."""
+    _descriptors.load(name)
     descriptor = POOL.FindMessageTypeByName(name)
     if hasattr(message_factory, "GetMessageClass"):
         return message_factory.GetMessageClass(descriptor)
@@ -57,16 +56,25 @@ def message(name: str) -> Any:
 @cache
 def enum(name: str) -> dict[str, int]:
     """Return the values of an enum, such as `tensorflow.DataType`, by name."""
+    _descriptors.load(name)
     return {value.name: value.number for value in POOL.FindEnumTypeByName(name).values}
+
+
+def service(name: str) -> Any:
+    """Return the descriptor of a gRPC service. Raises KeyError."""
+    _descriptors.load(name)
+    return POOL.FindServiceByName(name)
 
 
 def parse_text(name: str, text: str, *, strict: bool = True) -> Any:
     """Return a message read from text format. Raises DecodeError, which gives the line.
 
-    A field that the schema lacks is an error if `strict`, and is otherwise skipped.
+    A field that the message lacks is an error if `strict`, and is otherwise skipped.
     """
     from google.protobuf import text_format
 
+    for packed in set(_PACKED_TYPE.findall(text)):
+        _descriptors.load(packed)
     try:
         return text_format.Parse(
             text, message(name)(), allow_unknown_field=not strict, descriptor_pool=POOL
@@ -81,15 +89,3 @@ def parse_text(name: str, text: str, *, strict: bool = True) -> Any:
 def _old_factory() -> Any:
     """Before protobuf 4.22, a factory owns the classes, so there must be only one."""
     return message_factory.MessageFactory(POOL)
-
-
-def _add_well_known(name: str) -> None:
-    file = import_module(f"google.protobuf.{name}_pb2").DESCRIPTOR
-    POOL.AddSerializedFile(file.serialized_pb)
-    _known.update({found.full_name: False for found in file.message_types_by_name.values()})
-    _files.append(file.name)
-
-
-for _name in _WELL_KNOWN:
-    _add_well_known(_name)
-register(_TENSORFLOW, "tensorflow")

@@ -1,6 +1,7 @@
 """Classify and Regress: signatures that take serialized tf.Example records."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -15,10 +16,22 @@ STEP = 2000  # examples that are handled before other clients get a turn
 
 
 class Examples(msgspec.Struct, frozen=True):
-    """Serialized examples, and a serialized context whose features each of them gets."""
+    """A request's examples, and a serialized context whose features each of them gets.
 
-    records: Sequence[bytes]
+    The `records` are serialized already, unless they `are_messages`.
+    """
+
+    records: Sequence[Any]
     context: bytes = b""
+    are_messages: bool = False
+
+    def serialized(self, start: int, stop: int) -> list[bytes]:
+        """Return some of the examples, each merged with the context."""
+        some = self.records[start:stop]
+        # Joining two serialized messages merges them, and the later one's features win.
+        if self.are_messages:
+            return [self.context + example.SerializeToString() for example in some]
+        return [self.context + record for record in some]
 
 
 async def classify(
@@ -30,7 +43,8 @@ async def classify(
     shape = next(iter(outputs.values())).shape
     classes = outputs.get("classes", np.full(shape, b"", object))
     scores = outputs.get("scores", np.zeros(shape, np.float32))
-    if len(shape) != 2 or shape[0] != len(examples.records) or classes.shape != scores.shape:
+    has_row_per_example = len(shape) == 2 and shape[0] == len(examples.records)
+    if not has_row_per_example or classes.shape != scores.shape:
         raise _unsuited(signature, "its classes and scores must have the shape [examples, classes]")
     if not classes.dtype.hasobject or scores.dtype != np.float32:
         raise _unsuited(signature, "its classes must be strings, and its scores float32")
@@ -59,29 +73,34 @@ async def _run(
     known: Sequence[str],
 ) -> Tensors:
     wanted = [key for key in known if key in signature.outputs]
-    if [signature.inputs[key].dtype for key in signature.required] != [STRING]:
+    input_types = [signature.inputs[key].dtype for key in signature.required]
+    if input_types != [STRING]:
         raise _unsuited(signature, "it must take one input, of serialized examples")
     if not wanted:
         raise _unsuited(signature, f"it gives {listed(signature.outputs)}, not {listed(known)}")
     if not examples.records:
         raise invalid("the request has no examples")
-    repeated = len(examples.records) * (len(examples.context) + STRING.size)
-    if repeated > scheduler.limits.request_bytes:
-        limit = scheduler.limits.request_bytes
-        raise invalid(f"the examples and their context take {repeated} bytes; the limit is {limit}")
-    scheduler.hold(repeated)
+    # Each example gets a copy of the context, so a small request can need much memory.
+    added = len(examples.records) * (len(examples.context) + STRING.size)
+    limit = scheduler.limits.request_bytes
+    if added > limit:
+        raise invalid(f"the examples and their context take {added} bytes; the limit is {limit}")
+    scheduler.hold(added)
     try:
-        records = np.empty(len(examples.records), object)
-        for start in range(0, len(records), STEP):
-            if start:
-                await scheduler.pause(caller)
-            # Joining two serialized messages merges them, and the later one's features win.
-            some = examples.records[start : start + STEP]
-            records[start : start + STEP] = [examples.context + record for record in some]
+        records = await _as_tensor(examples, scheduler, caller)
         scheduler.count_examples(signature.model, len(records))
         return await scheduler.run(signature, {signature.required[0]: records}, caller, wanted, api)
     finally:
-        scheduler.release(repeated)
+        scheduler.release(added)
+
+
+async def _as_tensor(examples: Examples, scheduler: Scheduler, caller: Caller) -> Array:
+    records = np.empty(len(examples.records), object)
+    for start in range(0, len(records), STEP):
+        if start:
+            await scheduler.pause(caller)
+        records[start : start + STEP] = examples.serialized(start, start + STEP)
+    return records
 
 
 def _unsuited(signature: Signature, reason: str) -> Exception:

@@ -34,8 +34,11 @@ async def convert(size: int, function: Callable[..., T], *arguments: Any) -> T:
 def address(spec: Any) -> Address:
     """Return what a ModelSpec names."""
     choice = spec.WhichOneof("version_choice")
-    number = spec.version.value if choice == "version" else None
-    return Address(spec.name, number, spec.version_label if choice == "version_label" else None)
+    if choice == "version":
+        return Address(spec.name, spec.version.value, None)
+    if choice == "version_label":
+        return Address(spec.name, None, spec.version_label)
+    return Address(spec.name, None, None)
 
 
 class Inference:
@@ -44,7 +47,9 @@ class Inference:
     def __init__(
         self, scheduler: Scheduler, find: Callable[[Any], Servable], *, as_content: bool = False
     ) -> None:
-        self._scheduler, self._find, self._as_content = scheduler, find, as_content
+        self._scheduler = scheduler
+        self._find = find
+        self._as_content = as_content
 
     async def predict(self, request: Any, caller: Caller) -> Any:
         """Return a PredictResponse."""
@@ -80,7 +85,8 @@ class Inference:
         """Return a MultiInferenceResponse."""
         if not 0 < len(request.tasks) <= MAX_TASKS:
             raise invalid(f"the request must have from 1 to {MAX_TASKS} tasks")
-        response, records = protos.serving("MultiInferenceResponse")(), _examples(request)
+        response = protos.serving("MultiInferenceResponse")()
+        records = _examples(request)
         for task in request.tasks:
             result = response.results.add()
             signature = self._signature(task.model_spec, result, caller)
@@ -92,6 +98,12 @@ class Inference:
                 raise invalid(f"the method {quoted(task.method_name)} is not classify or regress")
         return response
 
+    async def session_run(self, request: Any, caller: Caller) -> Any:
+        """Refuse a kind of request that a warm-up file can hold, but that is not served."""
+        raise StatusError(Code.UNIMPLEMENTED, "it is of a kind that cannot be replayed")
+
+    predict_streamed = session_run
+
     def _write_outputs(self, response: Any, outputs: Tensors, signature: Signature) -> None:
         for key, array in outputs.items():
             dtype = signature.outputs[key].dtype
@@ -100,6 +112,7 @@ class Inference:
     def _signature(
         self, spec: Any, response: Any, caller: Caller, *, predicts: bool = False
     ) -> Signature:
+        """Return the signature that a ModelSpec means, and name it in the response."""
         servable = self._find(spec)
         caller.version = servable.number
         try:
@@ -113,11 +126,14 @@ class Inference:
         return signature
 
     def _declared_bytes(self, request: Any, signature: Signature) -> int:
-        total, limit = 0, self._scheduler.limits.request_bytes
+        """Check the inputs' types, and return a bound on the memory that their tensors take."""
+        limit = self._scheduler.limits.request_bytes
+        total = 0
         for key, proto in request.inputs.items():
             dtype = signature.input(key).dtype
             if proto.dtype != dtype.number:
-                sent, wanted = map(tensor_protos.dtype_name, (proto.dtype, dtype.number))
+                sent = tensor_protos.dtype_name(proto.dtype)
+                wanted = tensor_protos.dtype_name(dtype.number)
                 raise invalid_input(key, f"has dtype {sent}, but must be {wanted}")
             try:
                 total += tensor_protos.declared_bytes(proto, dtype)
@@ -154,7 +170,11 @@ def _write_classes(result: Any, classes: Array, scores: Array) -> None:
     for labels, row in zip(classes, scores, strict=True):
         add = result.classifications.add().classes.add
         for label, score in zip(labels.tolist(), row.tolist(), strict=True):
-            add(label=label, score=score)
+            try:
+                add(label=label, score=score)
+            except ValueError:
+                reason = "is not UTF-8, as a label must be; use Predict"
+                raise invalid(f"the class {quoted(label)} {reason}") from None
 
 
 def _write_values(result: Any, values: Array) -> None:
@@ -179,12 +199,12 @@ def status(registry: Registry, request: Any) -> Any:
     """Return a GetModelStatusResponse."""
     response = protos.serving("GetModelStatusResponse")()
     for number, failure in registry.status(address(request.model_spec)):
-        found = response.model_version_status.add(
-            version=number, state="END" if failure else "AVAILABLE"
-        )
+        found = response.model_version_status.add(version=number, state="AVAILABLE")
         found.status.SetInParent()
         if failure:
-            found.status.error_code, found.status.error_message = failure.code, failure.message
+            found.state = found.END
+            found.status.error_code = int(failure.code)
+            found.status.error_message = failure.message
     return response
 
 
@@ -195,6 +215,6 @@ def _name_version(response: Any, servable: Servable) -> None:
 
 def _examples(request: Any) -> Examples:
     if request.input.HasField("example_list"):
-        return Examples(request.input.example_list.examples)
+        return Examples(request.input.example_list.examples, are_messages=True)
     shared = request.input.example_list_with_context
-    return Examples(shared.examples, shared.context)
+    return Examples(shared.examples, shared.context.SerializeToString(), are_messages=True)

@@ -3,84 +3,68 @@
 grpcio-reflection is not used, since it needs a newer protobuf than most TensorFlow releases allow.
 """
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 import grpc
-from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from tfsmith.runtime import messages
 from tfsmith.runtime.capi import Code
 from tfsmith.serving import protos
 
-# Each service's methods, with the message that one takes and the message that it gives.
-Services = Mapping[str, Mapping[str, tuple[Any, Any]]]
-STREAMING = ("Watch",)
+_VERSIONS = ("grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection")
 
 
-def handlers(services: Services) -> list[Any]:
-    """Return the handlers of both versions of the service. They have the same messages."""
-    files = {name: _service_file(name, methods) for name, methods in services.items()}
+def handlers(names: Sequence[str]) -> list[Any]:
+    """Return the handlers that describe these services, in both versions of reflection."""
+    services = [messages.service(name) for name in names]
 
     async def describe(requests: AsyncIterator[Any], _: object) -> AsyncIterator[bytes]:
         async for request in requests:
-            yield _answer(request, files).SerializeToString()
+            yield _answer(request, services).SerializeToString()
 
     parse = protos.reflection("ServerReflectionRequest").FromString
     method = {"ServerReflectionInfo": grpc.stream_stream_rpc_method_handler(describe, parse)}
-    names = (f"grpc.reflection.{version}.ServerReflection" for version in ("v1", "v1alpha"))
-    return [grpc.method_handlers_generic_handler(name, method) for name in names]
+    return [grpc.method_handlers_generic_handler(version, method) for version in _VERSIONS]
 
 
-def _service_file(service: str, methods: Mapping[str, tuple[Any, Any]]) -> FileDescriptorProto:
-    package, _, name = service.rpartition(".")
-    file = FileDescriptorProto(name=f"{package}/{name}.proto", package=package, syntax="proto3")
-    described = file.service.add(name=name)
-    for method, (takes, gives) in methods.items():
-        described.method.add(
-            name=method,
-            input_type=f".{takes.DESCRIPTOR.full_name}",
-            output_type=f".{gives.DESCRIPTOR.full_name}",
-            server_streaming=method in STREAMING,
-        )
-    file.dependency.append(takes.DESCRIPTOR.file.name)
-    return file
-
-
-def _answer(request: Any, services: Mapping[str, FileDescriptorProto]) -> Any:
+def _answer(request: Any, services: list[Any]) -> Any:
     response = protos.reflection("ServerReflectionResponse")(original_request=request)
-    asked = request.WhichOneof("message_request")
-    if asked == "list_services":
-        for name in services:
-            response.list_services_response.service.add(name=name)
+    if request.HasField("list_services"):
+        for service in services:
+            response.list_services_response.service.add(name=service.full_name)
         return response
     try:
-        if asked == "file_by_filename":
-            file = _file_named(request.file_by_filename, services)
-        else:
-            file = _file_with(request.file_containing_symbol, services)
+        file = _requested_file(request, services)
     except KeyError:
         response.error_response.error_code = Code.NOT_FOUND
         response.error_response.error_message = "not found"
         return response
-    files = [file]
-    for needing in files:
-        known = {one.name for one in files}
-        files += [_file_named(name, services) for name in needing.dependency if name not in known]
-    serialized = (one.SerializeToString() for one in files)
-    response.file_descriptor_response.file_descriptor_proto.extend(serialized)
+    for needed in _with_imports(file):
+        response.file_descriptor_response.file_descriptor_proto.append(needed.serialized_pb)
     return response
 
 
-def _file_named(name: str, services: Mapping[str, FileDescriptorProto]) -> FileDescriptorProto:
-    for file in services.values():
-        if file.name == name:
-            return file
-    return FileDescriptorProto.FromString(messages.POOL.FindFileByName(name).serialized_pb)
+def _requested_file(request: Any, services: list[Any]) -> Any:
+    """Return the descriptor of the file that a request asks for. Raises KeyError."""
+    if request.HasField("file_by_filename"):
+        return messages.POOL.FindFileByName(request.file_by_filename)
+    symbol = request.file_containing_symbol
+    # Not every version of protobuf finds a method in its pool.
+    owner, _, method = symbol.rpartition(".")
+    for service in services:
+        if owner == service.full_name and method in service.methods_by_name:
+            return service.file
+    return messages.POOL.FindFileContainingSymbol(symbol)
 
 
-def _file_with(symbol: str, services: Mapping[str, FileDescriptorProto]) -> FileDescriptorProto:
-    for service, file in services.items():
-        if symbol in (service, *(f"{service}.{one.name}" for one in file.service[0].method)):
-            return file
-    return _file_named(messages.POOL.FindFileContainingSymbol(symbol).name, services)
+def _with_imports(file: Any) -> list[Any]:
+    """Return a file, and then each that it imports at any depth."""
+    found = {}
+    pending = [file]
+    while pending:
+        one = pending.pop()
+        if one.name not in found:
+            found[one.name] = one
+            pending.extend(one.dependencies)
+    return list(found.values())

@@ -1,10 +1,15 @@
 import os
 import shutil
+import struct
 from pathlib import Path
 
 import grpc
 import pytest
 import servers
+from google.protobuf import descriptor_pool
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
+    ProtoReflectionDescriptorDatabase,
+)
 from servers import predict_request
 
 from tfsmith import process
@@ -54,6 +59,28 @@ def test_warm_up_requests_run_before_a_version_is_served(real_client, tmp_path):
         failed, served = server.ask("m")["model_version_status"]
     assert (served["version"], served["state"], failed["state"]) == ("1", "AVAILABLE", "END")
     assert "warm-up request 1 failed: signature 'classify'" in failed["status"]["error_message"]
+
+
+@pytest.mark.parametrize("kind", ["session_run_log", "predict_streamed_log"])
+def test_a_warm_up_request_of_a_kind_that_is_not_served_is_named(kind, tmp_path):
+    servers.put(tmp_path, 1)
+    extra = servers.put(tmp_path, 2) / "assets.extra"
+    extra.mkdir()
+    record = protos.serving("PredictionLog")(**{kind: {}}).SerializeToString()
+    framed = struct.pack("<Q4x", len(record)) + record + bytes(4)
+    (extra / "tf_serving_warmup_requests").write_bytes(framed)
+    with servers.serving(tmp_path, "--name=m") as server:
+        failed, _ = server.ask("m")["model_version_status"]
+    assert "cannot be replayed" in failed["status"]["error_message"]
+
+
+def test_reflection_describes_the_features_of_an_example(server):
+    database = ProtoReflectionDescriptorDatabase(server.channel)
+    file = database.FindFileContainingSymbol("tensorflow.serving.PredictionService.Classify")
+    assert file.name == "tensorflow_serving/apis/prediction_service.proto"
+    pool = descriptor_pool.DescriptorPool(database)
+    examples = pool.FindMessageTypeByName("tensorflow.serving.ExampleList").fields[0]
+    assert "features" in examples.message_type.fields_by_name
 
 
 def test_the_last_value_fills_a_tensor(server):

@@ -1,9 +1,8 @@
 """The REST API between HTTP and the routes: it admits a body, and turns a status into a reply."""
 
-import math
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from tfsmith.runtime.capi import Code, StatusError
 from tfsmith.serving.inference import metrics
@@ -11,19 +10,16 @@ from tfsmith.serving.inference.callers import Caller
 from tfsmith.serving.inference.refusals import invalid, quoted
 from tfsmith.serving.inference.service import Service
 from tfsmith.serving.options import Rest
-from tfsmith.serving.rest import documents, routes
+from tfsmith.serving.rest import routes
+from tfsmith.serving.rest.exchanges import JSON, Reply, Request, error_reply
 from tfsmith.serving.rest.spools import Spool
 
-# A status, header lines, and the body in one or more pieces.
-Reply = tuple[int, bytes, list[bytes]]
-
-JSON = b"content-type: application/json\r\n"
 CORS = (
     b"access-control-allow-origin: *\r\n"
     b"access-control-allow-methods: POST, GET\r\n"
     b"access-control-allow-headers: Content-Type\r\n"
 )
-STEP_BYTES = 64 << 10  # that are unpacked or written before other clients get a turn
+STEP_BYTES = 64 << 10  # bytes that are unpacked or written before other clients get a turn
 # As in TensorFlow Serving's http_server.cc. The rest are 500.
 HTTP_STATUS = {
     Code.CANCELLED: 499,
@@ -43,7 +39,7 @@ HTTP_STATUS = {
 
 
 class TooLarge(StatusError):
-    """A body over the limit. It is a 413, since the 429 of its code invites another try."""
+    """A body over the limit. It is sent as 413, since its code's 429 invites another try."""
 
     def __init__(self, limit: int) -> None:
         advice = "send less, or raise --max-request-mb"
@@ -52,40 +48,18 @@ class TooLarge(StatusError):
         )
 
 
-class Request:
-    """A request, filled in as it arrives. Only one that runs a model has a `route` and a `body`.
-
-    `refusal` is set if it is refused before its body is whole. `held` bytes count against the
-    worker's limit.
-    """
-
-    verb = target = b""
-    keep_alive = too_large = False
-    route: routes.Route | None = None
-    body: Spool | None = None
-    refusal: StatusError | None = None
-    held = 0
-    start = 0.0
-
-    def __init__(self, peer: str, gone: Callable[[], bool]) -> None:
-        self.peer, self.caller = peer, Caller(math.inf, gone)
-        self.headers: dict[bytes, bytes] = {}
-
-
-def error_reply(status: int, message: str, headers: bytes = JSON) -> Reply:
-    """Return the reply for an error."""
-    return status, headers, [documents.write({"error": message})]
-
-
 class App:
     """All of one worker's HTTP routes."""
 
     def __init__(self, service: Service, options: Rest) -> None:
-        self._service, self._scheduler = service, service.scheduler
+        self._service = service
+        self._scheduler = service.scheduler
         self._limits = service.scheduler.limits
         self._metrics_paths = ("/metrics", options.metrics_path)
         self._cors = options.cors
-        self._headers = JSON + CORS if options.cors else JSON
+        self._headers = JSON
+        if options.cors:
+            self._headers += CORS
 
     @property
     def draining(self) -> bool:
@@ -95,13 +69,18 @@ class App:
     def begin(self, request: Request) -> None:
         """Take a request's head."""
         request.start = time.monotonic()
-        if request.verb == b"POST" and (route := routes.inference(request.target)):
-            request.route, request.body = route, Spool(self._limits.request_bytes)
-            try:
-                self._check_size(declared := int(request.headers.get(b"content-length", 0)))
-                self._scheduler.expect(declared)
-            except StatusError as error:
-                self._reject(request, error)
+        if request.verb != b"POST":
+            return
+        request.route = routes.inference(request.target)
+        if not request.route:
+            return
+        request.body = Spool(self._limits.request_bytes)
+        declared = int(request.headers.get(b"content-length", 0))
+        try:
+            self._check_size(declared)
+            self._scheduler.expect(declared)
+        except StatusError as error:
+            self._reject(request, error)
 
     def receive(self, request: Request, data: bytes) -> None:
         """Take a piece of a request's body."""
@@ -124,71 +103,83 @@ class App:
         """Return the reply to a whole request."""
         if request.refusal:
             return self.refuse(request)
-        caller, headers, service = request.caller, self._headers, self._service
         if self._limits.timeout:
-            caller.deadline = time.monotonic() + self._limits.timeout
+            request.caller.deadline = time.monotonic() + self._limits.timeout
+        headers = self._headers
         try:
             if request.route:
-                if not service.published.is_set():
-                    await service.wait_for_models(caller)
-                if b"content-encoding" in request.headers:
-                    await self._inflate(request)
-                text = await routes.infer(service, request.route, _take_body(request), caller)
-                pieces = [text] if isinstance(text, bytes) else await self._gather(text, caller)
+                pieces = await self._infer(request, request.route)
             else:
-                headers, text = await self._describe(request)
-                pieces = [text]
+                headers, pieces = await self._describe(request)
         except Exception as error:
             return self._failed(request, metrics.as_status(error))
         self._done(request, Code.OK, 200)
         return 200, headers, pieces
 
-    async def _describe(self, request: Request) -> tuple[bytes, bytes]:
-        service, verb, path = self._service, request.verb.decode(), routes.path_of(request.target)
+    async def _infer(self, request: Request, route: routes.Route) -> list[bytes]:
+        if not self._service.published.is_set():
+            await self._service.wait_for_models(request.caller)
+        if b"content-encoding" in request.headers:
+            await self._inflate(request)
+        text = await routes.infer(self._service, route, request.take_body(), request.caller)
+        if isinstance(text, bytes):
+            return [text]
+        return await self._gather(text, request.caller)
+
+    async def _describe(self, request: Request) -> tuple[bytes, list[bytes]]:
+        """Return the headers and the body for a request that runs no model."""
+        verb = request.verb.decode()
+        path = routes.path_of(request.target)
         if verb == "OPTIONS" and self._cors:
-            return self._headers, b"{}"
-        if verb in ("GET", "HEAD"):
-            if path == "/readyz":
-                service.require_ready()
-            if path in ("/livez", "/readyz"):
-                return self._headers, b'{"status":"ok"}'
-            if path in self._metrics_paths:
-                return b"content-type: %b\r\n" % metrics.CONTENT_TYPE, await service.metrics_page()
-            if route := routes.description(request.target):
-                if not service.published.is_set():
-                    await service.wait_for_models(request.caller)
-                describe = routes.status if route[1] == "status" else routes.metadata
-                return self._headers, documents.write(describe(service, route[0]))
-        code = Code.INVALID_ARGUMENT if path.lower().startswith("/v1/") else Code.NOT_FOUND
-        usage = "POST /v1/models/NAME:predict, or GET /v1/models/NAME"
-        raise StatusError(code, f"Malformed request: {verb} {quoted(path)}; try {usage}")
+            return self._headers, [b"{}"]
+        if verb not in ("GET", "HEAD"):
+            raise _malformed(verb, path)
+        if path == "/readyz":
+            self._service.require_ready()
+        if path in ("/livez", "/readyz"):
+            return self._headers, [b'{"status":"ok"}']
+        if path in self._metrics_paths:
+            page = await self._service.metrics_page()
+            return b"content-type: %b\r\n" % metrics.CONTENT_TYPE, [page]
+        route = routes.description(request.target)
+        if not route:
+            raise _malformed(verb, path)
+        if not self._service.published.is_set():
+            await self._service.wait_for_models(request.caller)
+        return self._headers, [routes.describe(self._service, route)]
 
     async def _inflate(self, request: Request) -> None:
-        if (encoding := request.headers[b"content-encoding"].strip().lower()) == b"identity":
+        """Replace a compressed body with the plain one, which has the same limit."""
+        encoding = request.headers[b"content-encoding"].strip().lower()
+        if encoding == b"identity":
             return
         if encoding != b"gzip":
             raise invalid(f"the Content-Encoding {quoted(encoding)} is not gzip")
-        packed, inflater = _take_body(request), zlib.decompressobj(wbits=31)
-        plain = request.body = Spool(self._limits.request_bytes)
+        packed = request.take_body()
+        plain = Spool(self._limits.request_bytes)
+        request.body = plain
         try:
-            for rest in packed.windows(STEP_BYTES, last_use=True):
-                while not inflater.eof and (data := inflater.decompress(rest, 4 * STEP_BYTES)):
-                    self._keep(request, plain, data)
-                    rest = inflater.unconsumed_tail
-                    await self._scheduler.pause(request.caller)
+            for data in _gunzip(packed):
+                self._keep(request, plain, data)
+                await self._scheduler.pause(request.caller)
         except zlib.error as error:
             raise invalid(f"the request is not valid gzip: {error}") from None
 
     async def _gather(self, text: Iterator[bytes], caller: Caller) -> list[bytes]:
-        pieces, some, size = [], [], 0
+        """Join a reply's parts into larger pieces, and give other clients a turn after each."""
+        pieces = []
+        parts = []
+        size = 0
         for part in text:
-            some.append(part)
+            parts.append(part)
             size += len(part) or STEP_BYTES  # an empty part stands for work that gave no text
             if size >= STEP_BYTES:
-                pieces.append(b"".join(some))
-                some, size = [], 0
+                pieces.append(b"".join(parts))
+                parts = []
+                size = 0
                 await self._scheduler.pause(caller)
-        return [*pieces, b"".join(some)]
+        pieces.append(b"".join(parts))
+        return pieces
 
     def _keep(self, request: Request, body: Spool, data: bytes) -> None:
         self._check_size(body.size + len(data))
@@ -201,29 +192,49 @@ class App:
             raise TooLarge(self._limits.request_bytes)
 
     def _reject(self, request: Request, error: StatusError) -> None:
-        request.refusal, request.too_large = metrics.as_status(error), isinstance(error, TooLarge)
+        request.refusal = metrics.as_status(error)
+        request.too_large = isinstance(error, TooLarge)
+        self._drop_body(request)
+
+    def _drop_body(self, request: Request) -> None:
         self._scheduler.release(request.held)
-        request.body, request.held = None, 0
+        request.body = None
+        request.held = 0
 
     def _failed(self, request: Request, error: StatusError) -> Reply:
-        status = 413 if isinstance(error, TooLarge) else HTTP_STATUS.get(error.code, 500)
+        status = HTTP_STATUS.get(error.code, 500)
+        if isinstance(error, TooLarge):
+            status = 413
         self._done(request, error.code, status)
         return error_reply(status, error.message, self._headers)
 
     def _done(self, request: Request, code: Code, status: int) -> None:
         service = self._service
-        if route := request.route:
-            self._scheduler.release(request.held)
-            request.body, request.held = None, 0
+        route = request.route
+        if route:
+            self._drop_body(request)
             version = request.caller.version
-            service.record(route[0].model, version, "rest", route[1], code, request.start)
+            service.record(route.address.model, version, "rest", route.method, code, request.start)
         if service.access_log and request.start:
             line = (request.verb + b" " + request.target).decode("latin-1")
             service.log(request.peer, line, status, request.start)
 
 
-def _take_body(request: Request) -> Spool:
-    """The body is freed as soon as it has been read, so the request must not keep it."""
-    body, request.body = request.body, None
-    assert body
-    return body
+def _gunzip(packed: Spool) -> Iterator[bytes]:
+    """Yield the plain text in small pieces, however well it is compressed. Raises zlib.error."""
+    inflater = zlib.decompressobj(wbits=31)
+    for rest in packed.windows(STEP_BYTES, last_use=True):
+        while not inflater.eof:
+            data = inflater.decompress(rest, 4 * STEP_BYTES)
+            if not data:
+                break
+            rest = inflater.unconsumed_tail
+            yield data
+
+
+def _malformed(verb: str, path: str) -> StatusError:
+    code = Code.NOT_FOUND
+    if path.lower().startswith("/v1/"):
+        code = Code.INVALID_ARGUMENT
+    usage = "POST /v1/models/NAME:predict, or GET /v1/models/NAME"
+    return StatusError(code, f"Malformed request: {verb} {quoted(path)}; try {usage}")

@@ -1,18 +1,17 @@
-"""One HTTP/1.1 connection: httptools parses it, and this keeps the client within the limits."""
+"""HTTP/1.1 connections: httptools parses each one, and this keeps its client within the limits."""
 
 import asyncio
 import math
 import time
 from collections import deque
+from email.utils import formatdate
 from http import HTTPStatus
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import httptools
 
-from tfsmith.serving.rest.app import Reply, Request, error_reply
-
-if TYPE_CHECKING:
-    from tfsmith.serving.rest.server import RestServer
+from tfsmith.serving.rest.app import App
+from tfsmith.serving.rest.exchanges import Reply, Request, error_reply
 
 SILENT_SECONDS = 10
 IDLE_SECONDS = 75  # longer than the 60 for which load balancers keep a connection
@@ -20,7 +19,7 @@ MIN_BYTES_PER_SECOND = 8 << 10
 MAX_HEAD_BYTES = 64 << 10
 MAX_PIPELINED = 256
 
-_PHRASES = {**{status.value: status.phrase for status in HTTPStatus}, 499: "Client Closed Request"}
+_PHRASES = {status.value: status.phrase for status in HTTPStatus} | {499: "Client Closed Request"}
 _STATUS_LINES = {code: f"HTTP/1.1 {code} {text}\r\n".encode() for code, text in _PHRASES.items()}
 _HEAD_TOO_LARGE = "the request's headers are larger than 64 KiB"
 
@@ -29,23 +28,55 @@ class _Refused(Exception):
     """Stops the parser. The text says what the client did wrong."""
 
 
+class Connections:
+    """A server's open connections, and what they share. `date` is this second's Date header."""
+
+    def __init__(self, app: App) -> None:
+        self.app = app
+        self.loop = asyncio.get_running_loop()
+        self.open: set[Connection] = set()
+        self.date = b""
+
+    def accept(self) -> "Connection":
+        """Return the protocol for a new client."""
+        return Connection(self)
+
+    def check(self, now: float, excused: float) -> None:
+        """Renew the date, and drop each client whose time is up.
+
+        `excused` is time for which the server was too busy, and which no client is charged for.
+        """
+        self.date = f"date: {formatdate(usegmt=True)}\r\n".encode()
+        for connection in list(self.open):
+            connection.check(now, excused)
+
+    def close_idle(self) -> None:
+        """Close each connection on which no request is being sent or answered."""
+        for connection in list(self.open):
+            connection.close_if_idle()
+
+
 class Connection(asyncio.Protocol):
     """Answers a client's requests in order, and drops a client that stalls.
 
-    A client has SILENT_SECONDS in hand, and earns time back with each byte that it moves.
+    A client starts with SILENT_SECONDS. Each byte that it sends or reads earns some time back.
     """
 
-    def __init__(self, server: "RestServer") -> None:
-        self._server, self._app = server, server.app
+    def __init__(self, shared: Connections) -> None:
+        self._shared = shared
+        self._app = shared.app
         self._parser = httptools.HttpRequestParser(self)
         self._reading: Request | None = None
         self._waiting: deque[Request] = deque()
         self._answering: asyncio.Task[None] | None = None
         self._writable: asyncio.Future[None] | None = None
         self._due = time.monotonic() + SILENT_SECONDS
-        self._unparsed = self._head_bytes = self._unsent = 0
-        self._plain_head = b""
-        self._refused = self._paused = False
+        self._unparsed = 0  # bytes read since the last whole head, or piece of a body
+        self._head_bytes = 0
+        self._unsent = 0  # bytes in the write buffer at the last check
+        self._plain_head = b""  # a head to parse again, without its offer to upgrade
+        self._refused = False
+        self._paused = False
 
     # What asyncio calls
 
@@ -53,10 +84,10 @@ class Connection(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
         self._gone = transport.is_closing
         self._peer = str((transport.get_extra_info("peername") or "-")[0])
-        self._server.connections.add(self)
+        self._shared.open.add(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._server.connections.discard(self)
+        self._shared.open.discard(self)
         self._drop_requests()
         self.resume_writing()
         del self._parser  # which refers to this connection in turn
@@ -66,19 +97,21 @@ class Connection(asyncio.Protocol):
             # A head or trailer that does not end is never given more than its limit.
             while data and not self._refused:
                 room = MAX_HEAD_BYTES - self._unparsed
-                piece, data = data[:room], data[room:]
+                piece = data[:room]
+                data = data[room:]
                 self._unparsed += len(piece)
                 self._feed(piece)
                 if self._unparsed >= MAX_HEAD_BYTES:
                     self._refuse(error_reply(400, _HEAD_TOO_LARGE))
         except httptools.HttpParserError as error:
             cause = error.__context__
-            if isinstance(error, httptools.HttpParserCallbackError) and cause:
-                if not isinstance(cause, _Refused):
-                    raise
+            is_from_callback = isinstance(error, httptools.HttpParserCallbackError) and cause
+            if not is_from_callback:
+                self._refuse(error_reply(400, f"the request is not valid HTTP: {error}"))
+            elif isinstance(cause, _Refused):
                 self._refuse(error_reply(400, str(cause)))
             else:
-                self._refuse(error_reply(400, f"the request is not valid HTTP: {error}"))
+                raise
 
     def pause_writing(self) -> None:
         self._writable = asyncio.get_running_loop().create_future()
@@ -93,7 +126,8 @@ class Connection(asyncio.Protocol):
     def on_message_begin(self) -> None:
         if len(self._waiting) > MAX_PIPELINED:
             raise _Refused(f"more than {MAX_PIPELINED} requests were sent without reading a reply")
-        self._reading, self._head_bytes = Request(self._peer, self._gone), 0
+        self._reading = Request(self._peer, self._gone)
+        self._head_bytes = 0
         if not self._answering:
             self._due = time.monotonic() + SILENT_SECONDS
 
@@ -110,10 +144,12 @@ class Connection(asyncio.Protocol):
             raise _Refused(_HEAD_TOO_LARGE)
 
     def on_headers_complete(self) -> None:
-        request, parser, self._unparsed = self._reading, self._parser, 0
+        self._unparsed = 0
+        request = self._reading
         assert request
-        request.verb, request.keep_alive = parser.get_method(), parser.should_keep_alive()
-        if parser.should_upgrade():
+        request.verb = self._parser.get_method()
+        request.keep_alive = self._parser.should_keep_alive()
+        if self._parser.should_upgrade():
             self._decline_upgrade(request)
             return
         self._app.begin(request)
@@ -125,30 +161,35 @@ class Connection(asyncio.Protocol):
 
     def on_body(self, body: bytes) -> None:
         self._unparsed = 0
-        if request := self._reading:
+        request = self._reading
+        if request:
             self._moved(len(body))
             self._app.receive(request, body)
             if request.too_large:
                 self._refuse_early(request)
 
     def on_message_complete(self) -> None:
-        request, self._reading, self._unparsed = self._reading, None, 0
+        request = self._reading
+        self._reading = None
+        self._unparsed = 0
         if not request or self._plain_head or self._refused:
             return
         self._waiting.append(request)
         if not self._answering:
-            self._answering = self._server.loop.create_task(self._answer())
+            self._answering = self._shared.loop.create_task(self._answer())
         elif not self._paused:
             self._paused = True
             self._transport.pause_reading()
 
-    # What the server calls
+    # What Connections calls
 
     def check(self, now: float, excused: float) -> None:
-        """Drop the client if its time is up. `excused` is time for which we were too busy."""
-        if unsent := self._transport.get_write_buffer_size():
+        """Drop the client if its time is up, after adding the `excused` seconds to it."""
+        unsent = self._transport.get_write_buffer_size()
+        is_idle = not (self._answering or self._reading or self._refused)
+        if unsent:
             self._moved(max(self._unsent - unsent, 0))
-        elif self._unsent and not (self._answering or self._reading or self._refused):
+        elif self._unsent and is_idle:  # the last reply has now been sent
             self._due = now + IDLE_SECONDS
         self._unsent = unsent
         self._due += excused
@@ -165,58 +206,73 @@ class Connection(asyncio.Protocol):
             try:
                 return self._parser.feed_data(data)
             except httptools.HttpParserUpgrade as upgrade:
-                data, self._plain_head = self._plain_head + data[upgrade.args[0] :], b""
+                end_of_head = upgrade.args[0]
+                data = self._plain_head + data[end_of_head:]
+                self._plain_head = b""
                 self._parser = httptools.HttpRequestParser(self)
 
     def _decline_upgrade(self, request: Request) -> None:
-        """Java's client offers HTTP/2 with every request, and httptools then skips the body.
+        """Have a head parsed again, without its offer to upgrade.
 
-        So the head is parsed again without the offer.
+        Java's client offers HTTP/2 with every request, and httptools then skips the body.
         """
         if request.verb == b"CONNECT":
             raise _Refused("this server is not a proxy")
         lines = [b"%s %s HTTP/1.1" % (request.verb, request.target)]
-        lines += [b"%s: %s" % pair for pair in request.headers.items() if pair[0] != b"upgrade"]
+        for name, value in request.headers.items():
+            if name != b"upgrade":
+                lines.append(b"%s: %s" % (name, value))
         self._plain_head = b"\r\n".join([*lines, b"", b""])
 
     def _moved(self, count: int) -> None:
+        """Give the client the time that so many bytes earn."""
         if self._due != math.inf:
             earned = self._due + count / MIN_BYTES_PER_SECOND
             self._due = min(earned, time.monotonic() + SILENT_SECONDS)
 
     async def _answer(self) -> None:
-        transport = self._transport
         while self._waiting and not self._refused:
-            request, self._due = self._waiting.popleft(), math.inf
+            request = self._waiting.popleft()
+            self._due = math.inf
             status, headers, pieces = await self._app.answer(request)
             closes = not request.keep_alive or self._app.draining
             head = self._head(status, headers, pieces, closes)
             if request.verb == b"HEAD":
                 pieces = [b""]
             pieces[0] = head + pieces[0]
-            pieces.reverse()
-            while pieces and not (self._gone() or self._refused):
-                transport.write(pieces.pop())
-                if self._writable:
-                    self._due, self._unsent = time.monotonic() + SILENT_SECONDS, 0
-                    await self._writable
-                elif pieces:
-                    await asyncio.sleep(0)
+            await self._send(pieces)
             if closes:
                 self._drop_requests()
-                transport.close()
+                self._transport.close()
+        self._await_client()
+
+    async def _send(self, pieces: list[bytes]) -> None:
+        """Write the pieces as fast as the client takes them, and free each one once it is sent."""
+        pieces.reverse()
+        while pieces and not (self._gone() or self._refused):
+            self._transport.write(pieces.pop())
+            if self._writable:
+                self._due = time.monotonic() + SILENT_SECONDS
+                self._unsent = 0
+                await self._writable
+            elif pieces:
+                await asyncio.sleep(0)
+
+    def _await_client(self) -> None:
+        """Read again, and start the client's clock, now that every request is answered."""
         self._answering = None
         if not self._refused:
-            self._due = time.monotonic() + (SILENT_SECONDS if self._reading else IDLE_SECONDS)
+            patience = SILENT_SECONDS if self._reading else IDLE_SECONDS
+            self._due = time.monotonic() + patience
         if self._paused and not self._gone():
             self._paused = False
-            transport.resume_reading()
+            self._transport.resume_reading()
 
     def _head(self, status: int, headers: bytes, pieces: list[bytes], closes: bool) -> bytes:
         return b"%b%b%bcontent-length: %d\r\nconnection: %b\r\n\r\n" % (
             _STATUS_LINES[status],
             headers,
-            self._server.date,
+            self._shared.date,
             sum(map(len, pieces)),
             b"close" if closes else b"keep-alive",
         )
@@ -228,21 +284,26 @@ class Connection(asyncio.Protocol):
             self._refuse(self._app.refuse(request))
 
     def _refuse(self, reply: Reply) -> None:
-        """Send a last reply. Closing at once could reset the connection before it is read.
+        """Send a last reply, and discard what the client sends until it closes or its time is up.
 
-        So what the client still sends is thrown away, until it closes or its time is up.
+        Closing at once could reset the connection before the client has read the reply.
         """
         if self._refused:
             return
-        self._refused, self._due = True, time.monotonic() + SILENT_SECONDS
+        self._refused = True
+        self._due = time.monotonic() + SILENT_SECONDS
         self._drop_requests()
         if not self._gone():
-            self._transport.write(self._head(*reply, True) + b"".join(reply[2]))
+            status, headers, pieces = reply
+            head = self._head(status, headers, pieces, closes=True)
+            self._transport.write(head + b"".join(pieces))
             if self._transport.can_write_eof():
                 self._transport.write_eof()
 
     def _drop_requests(self) -> None:
-        for request in (*self._waiting, *([self._reading] if self._reading else ())):
+        for request in self._waiting:
             self._app.abandon(request)
+        if self._reading:
+            self._app.abandon(self._reading)
         self._waiting.clear()
         self._reading = None

@@ -17,14 +17,8 @@ _TO_STANDARD = bytes.maketrans(b"-_", b"+/")
 
 def parse(body: bytes) -> dict[str, Any]:
     """Return the object of a small request, or of one fragment. Raises StatusError."""
-    body = body.removeprefix(BOM)
     try:
-        try:
-            document = msgspec.json.decode(body)
-        except msgspec.DecodeError:
-            if b"NaN" not in body and b"Infinity" not in body:
-                raise
-            document = json.loads(body.decode())
+        document = _decode(body.removeprefix(BOM))
     except RecursionError:
         raise invalid("the request is nested too deeply") from None
     except (msgspec.DecodeError, ValueError) as error:
@@ -34,9 +28,20 @@ def parse(body: bytes) -> dict[str, Any]:
     return document
 
 
+def _decode(body: bytes) -> Any:
+    """Parse with msgspec, which is quickest, or with the standard parser, which knows NaN."""
+    try:
+        return msgspec.json.decode(body)
+    except msgspec.DecodeError:
+        if b"NaN" not in body and b"Infinity" not in body:
+            raise
+        return json.loads(body.decode())
+
+
 def signature_name(document: dict[str, Any]) -> str:
     """Return the signature that a request names, or an empty text. Raises StatusError."""
-    if not isinstance(name := document.get("signature_name", ""), str):
+    name = document.get("signature_name", "")
+    if not isinstance(name, str):
         raise invalid(f"'signature_name' must be a string, not {quoted(name)}")
     return name
 
@@ -90,5 +95,6 @@ def write(document: object) -> bytes:
 
 
 def _plain(array: Any) -> Any:
-    shortest = array.astype(str).astype(np.float64) if array.dtype == np.float32 else array
-    return shortest.tolist()
+    if array.dtype == np.float32:
+        array = array.astype(str).astype(np.float64)  # so that 0.2 is not written 0.20000000298
+    return array.tolist()

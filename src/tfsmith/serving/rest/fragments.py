@@ -1,37 +1,39 @@
-"""Cuts a large JSON text into fragments that an ordinary JSON parser can read one at a time.
+"""Parses a large JSON text one fragment at a time, with an ordinary JSON parser.
 
-Parsing 64 MiB at once takes gigabytes, and holds the interpreter's lock for seconds. So the text is
-cut at a comma, or within a long string. Each piece is then wrapped in the brackets that are open
-at its two ends, with a marker at each cut. The parser still checks every byte.
+Parsing 64 MiB at once takes gigabytes, and holds the interpreter's lock for seconds. So `cuts`
+cuts the text into pieces, and each piece becomes a fragment: a whole JSON text, with the brackets
+that are open at its two ends, and a marker at each cut. The parser still checks every byte.
+
+    piece       3, 4], [5               cut from {"x": [[1, 2, 3, 4], [5, 6]]}
+    fragment    {"\\u0000": [[0, 3, 4], [5, "\\u0000cut"]]}
+    events      [3, 4], End, Start, [5]
+
+benchmarks/large_json.py compares this with ijson, a streaming parser, which also refuses NaN.
 """
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 
 from tfsmith.serving.inference.refusals import invalid
-from tfsmith.serving.rest import documents
-
-MAX_DEPTH = 64
-MAX_UNCUT_BYTES = 1 << 20
-LIST, OBJECT, STRING = b'[{"'
+from tfsmith.serving.rest import cuts, documents
+from tfsmith.serving.rest.cuts import LIST, OBJECT, STRING, Piece
 
 _MARK = "\0cut"
 _TYPES = {LIST: list, OBJECT: dict, STRING: str}
-# What stands for the text before a cut, in an outer container and in the innermost one.
+# What stands for the text before a cut, in an outer container and in the innermost value.
 _REOPEN = {LIST: b"[", OBJECT: b'{"\\u0000":'}
 _RESUME = {LIST: b"[0,", OBJECT: b'{"\\u0000":0,', STRING: b'"'}
+# What stands for the text after a cut, in the innermost value.
 _SUSPEND = {LIST: b',"\\u0000cut"]', OBJECT: b',"\\u0000cut":0}', STRING: b'\\u0000cut"'}
 _CLOSERS = bytes.maketrans(b"[{", b"]}")
-_NOT_BRACKETS = bytes(byte for byte in range(256) if byte not in b"[]{}")
-_HALF_AN_ESCAPE = re.compile(rb"(?:\x01|\\(?:u[0-9a-f]{0,3}|ud[89ab]..)?)\Z", re.IGNORECASE)
-_SPACE = re.compile(rb"[ \t\r\n]+")
+
+Container = list[Any] | dict[str, Any]
 
 
 class Start(msgspec.Struct, frozen=True):
-    """A list, object or string begins that goes on in later fragments.
+    """The start of a list, object or string that goes on in later fragments.
 
     `key` is its name in the object around it. `binary` marks the start of `{"b64": "...`.
     """
@@ -42,146 +44,107 @@ class Start(msgspec.Struct, frozen=True):
 
 
 class End:
-    """The innermost list, object or string that had a `Start` ends."""
+    """The end of the innermost list, object or string that had a `Start`."""
 
 
 # Between its Start and End, a value comes as runs of whole members, or as pieces of its text.
-Event = Start | End | list[Any] | dict[str, Any] | str
+Event = Start | End | Container | str
 
 
 def events(windows: Iterable[bytes]) -> Iterator[list[Event]]:
     """Yield what each window adds to a JSON object. Raises StatusError."""
-    stack, text = b"", b""
-    for window in windows:
-        text += window
-        if cut := _find_cut(text, stack, len(window)):
-            at, skip, brackets, in_string = cut
-            kept, after = _stack_after(stack, brackets, text[:at], in_string)
-            yield _parse(text[:at], stack, kept, after)
-            stack, text = after, text[at + skip :]
+    for piece in cuts.pieces(windows):
+        if piece:
+            yield _parse(piece)
         else:
-            text = _squeezed(text, stack)
             yield []
-    yield _parse(text, stack, 0, b"")
 
 
-def _masked(text: bytes) -> bytes:
-    """Return the text with no escaped quote or backslash, and with each byte in its place."""
-    if b"\\" not in text:
-        return text
-    return text.replace(b"\\\\", b"\1\2").replace(b'\\"', b"\1\2")
+def _parse(piece: Piece) -> list[Event]:
+    root = documents.parse(_fragment(piece))
+    return list(_walk(piece, root, 0, resumed=bool(piece.before), suspended=bool(piece.after)))
 
 
-def _find_cut(text: bytes, stack: bytes, window: int) -> tuple[int, int, bytes, bool] | None:
-    """Return the place to cut, or None if there is none yet.
+def _fragment(piece: Piece) -> bytes:
+    parts = [_REOPEN[kind] for kind in piece.before[:-1]]
+    if piece.before:
+        parts.append(_RESUME[piece.before[-1]])
+    parts.append(piece.text)
+    if piece.after:
+        outer = piece.after[:-1]
+        parts.append(_SUSPEND[piece.after[-1]])
+        parts.append(outer[::-1].translate(_CLOSERS))
+    return b"".join(parts)
 
-    With it come the number of bytes to drop there, the text before it that is outside strings,
-    and whether the place is within a string.
+
+def _walk(
+    piece: Piece, value: Any, level: int, *, resumed: bool, suspended: bool
+) -> Iterator[Event]:
+    """Yield the events of a value at this level of the piece's stacks.
+
+    It is `resumed` if it began in an earlier piece, and `suspended` if it ends in a later one.
     """
-    first = int(stack.endswith(b'"'))  # the first part that is outside a string
-    if not first and b'"' not in text:
-        return (at, 1, text[:at], False) if (at := text.rfind(b",")) >= 0 else None
-    masked = _masked(text)
-    parts = masked.split(b'"')
-    for index in reversed(range(first, len(parts), 2)):
-        if (comma := parts[index].rfind(b",")) >= 0:
-            at = len(text) - len(b'"'.join(parts[index:])) + comma
-            return at, 1, b"".join([*parts[first:index:2], parts[index][:comma]]), False
-    if (len(parts) + first) % 2 or len(parts[-1]) < max(window // 2, 32):
-        return None
-    for at in range(len(text) - 1, len(text) - 16, -1):
-        if masked[at] & 0xC0 != 0x80 and not _HALF_AN_ESCAPE.search(masked[at - 6 : at]):
-            break
-    return at, 0, b"".join(parts[first::2]), True
+    if resumed:
+        _require(type(value) is _TYPES[piece.before[level]])
+    if suspended:
+        _require(type(value) is _TYPES[piece.after[level]])
+    if not isinstance(value, str):
+        yield from _walk_members(piece, value, level, resumed=resumed, suspended=suspended)
+    elif suspended:
+        _require(value.endswith(_MARK))
+        yield value.removesuffix(_MARK)
+    else:
+        yield value
+    if not suspended:
+        yield End()
 
 
-def _stack_after(stack: bytes, outside: bytes, text: bytes, in_string: bool) -> tuple[int, bytes]:
-    """Return how many of the open values stay open throughout the text, and those open after."""
-    brackets = outside.translate(None, _NOT_BRACKETS)
-    for _ in range(MAX_DEPTH):
-        brackets, before = brackets.replace(b"[]", b"").replace(b"{}", b""), brackets
-        if len(brackets) == len(before):
-            break
-    opened = brackets.lstrip(b"]}")
-    containers = stack.rstrip(b'"')
-    kept = len(containers) - (len(brackets) - len(opened))
-    after = containers[:kept] + opened + (b'"' if in_string else b"")
-    if len(after) > MAX_DEPTH:
-        raise invalid("the request is nested too deeply")
-    if kept < bool(stack) or not after or opened.translate(None, b"[{"):
-        raise invalid("the request is not valid JSON: its brackets do not match")
-    same_string = in_string and stack.endswith(b'"') and b'"' not in _masked(text)
-    return kept + same_string, after
+def _walk_members(
+    piece: Piece, members: Container, level: int, *, resumed: bool, suspended: bool
+) -> Iterator[Event]:
+    """Yield the end of the member that was open, the whole members, and the start of the last."""
+    inner = level + 1
+    if resumed:
+        first = _pop_first(members)  # the member that was open, or else the marker
+        if inner < len(piece.before):
+            spans_piece = suspended and inner < piece.kept
+            yield from _walk(piece, first, inner, resumed=True, suspended=spans_piece)
+            if spans_piece:
+                return
+    if not suspended:
+        if members:
+            yield members
+        return
+    key, last = _pop_last(members)  # the member that stays open, or else the marker
+    if members:
+        yield members
+    if inner < len(piece.after):
+        binary = documents.is_binary(last) and piece.after[inner:] == b'{"'
+        yield Start(piece.after[inner], key, binary)
+        yield from _walk(piece, last, inner, resumed=False, suspended=True)
+    else:
+        _require((key, last) in ((None, _MARK), (_MARK, 0)))
 
 
-def _squeezed(text: bytes, stack: bytes) -> bytes:
-    """Return text that cannot be cut yet, with each run of white space at its end made short."""
-    parts = _masked(text).split(b'"')
-    if (len(parts) + stack.endswith(b'"')) % 2:
-        text = text[: len(text) - len(parts[-1])] + _SPACE.sub(b" ", parts[-1])
-    if len(text) > MAX_UNCUT_BYTES:
-        raise invalid("the request is nested too deeply, or has a number that is too long")
-    return text
+def _pop_first(members: Container) -> Any:
+    _require(bool(members))
+    if isinstance(members, list):
+        return members.pop(0)
+    return members.pop(next(iter(members)))
 
 
-def _parse(text: bytes, before: bytes, kept: int, after: bytes) -> list[Event]:
-    if before:
-        text = b"".join([*(_REOPEN[kind] for kind in before[:-1]), _RESUME[before[-1]], text])
-    if after:
-        text += _SUSPEND[after[-1]] + after[-2::-1].translate(_CLOSERS)
-    return list(
-        _Fragment(before, kept, after).walk(documents.parse(text), 0, bool(before), bool(after))
-    )
-
-
-class _Fragment(msgspec.Struct, frozen=True):
-    """The values that are open `before` and `after` a fragment. The first `kept` are the same.
-
-    This is not a closure, since a recursive one would keep its events until the collector runs.
-    """
-
-    before: bytes
-    kept: int
-    after: bytes
-
-    def walk(self, node: Any, level: int, resumed: bool, stays: bool) -> Iterator[Event]:
-        before, after = self.before, self.after
-        if stays:
-            _require(type(node) is _TYPES[after[level]])
-        if resumed:
-            _require(type(node) is _TYPES[before[level]])
-        if isinstance(node, str):
-            _require(node.endswith(_MARK) or not stays)
-            yield node.removesuffix(_MARK) if stays else node
-        else:
-            is_list = isinstance(node, list)
-            members = node if is_list else list(node.items())
-            first = members.pop(0) if resumed else None
-            if resumed and level + 1 < len(before):
-                same = stays and level + 1 < self.kept
-                yield from self.walk(_value(first, is_list), level + 1, True, same)
-                if same:
-                    return
-            _require(bool(members) or not stays)
-            last: Any = members.pop() if stays else None
-            if members:
-                yield members if is_list else dict(members)
-            if stays and level + 1 < len(after):
-                child, kind = _value(last, is_list), after[level + 1]
-                binary = documents.is_binary(child) and after[level + 1 :] == b'{"'
-                yield Start(kind, None if is_list else last[0], binary)
-                yield from self.walk(child, level + 1, False, True)
-            elif stays:
-                _require(last == (_MARK if is_list else (_MARK, 0)))
-        if not stays:
-            yield End()
-
-
-def _value(member: Any, is_list: bool) -> Any:
-    return member if is_list else member[1]
+def _pop_last(members: Container) -> tuple[str | None, Any]:
+    """Remove the last member. Return its name, or None in a list, and its value."""
+    _require(bool(members))
+    if isinstance(members, list):
+        return None, members.pop()
+    return members.popitem()
 
 
 def _require(condition: bool) -> None:
-    """A name that is used twice changes the order of an object's members, and so hides a cut."""
+    """Refuse a fragment whose markers are not where they were put.
+
+    Only a name that is used twice does that, since it changes the order of an object's members.
+    """
     if not condition:
         raise invalid("the request has an object in which one name is used twice")

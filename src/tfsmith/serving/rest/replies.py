@@ -3,6 +3,7 @@
 import base64
 import codecs
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from tfsmith.runtime.dtypes import Array
@@ -10,8 +11,11 @@ from tfsmith.serving.inference.refusals import invalid, listed, quoted
 from tfsmith.serving.inference.signatures import Signature, Tensors
 from tfsmith.serving.rest import documents, tensors
 
-PIECE = 8192  # numbers in one piece. Other values count as several numbers.
-STRING_WEIGHT = ROW_WEIGHT = 4
+# A value's weight is the work of writing it, where a number weighs 1.
+PIECE = 8192  # the most that one piece may weigh
+STRING_WEIGHT = 4
+ROW_WEIGHT = 4
+BYTES_PER_WEIGHT = 16
 TEXT_BYTES = 3 << 15  # a multiple of 3, as base64 takes bytes in threes
 
 Pieces = Iterator[bytes]
@@ -20,19 +24,7 @@ Columns = dict[str, tuple[Array, bool]]  # each output, and whether its strings 
 
 def prediction(outputs: Tensors, signature: Signature, *, rows: bool) -> bytes | Pieces:
     """Return the reply to `:predict`, in the form of the request. Raises StatusError."""
-    columns: Columns = {}
-    for key, array in outputs.items():
-        whole = signature.outputs[key].part_of
-        if rows and (whole or not array.ndim):
-            kind = "ragged or sparse" if whole else "a scalar"
-            raise invalid(
-                f"output {quoted(whole or key)} is {kind}, so it has no rows; send 'inputs'"
-            )
-        if array.dtype.kind == "c":
-            raise invalid(
-                f"output {quoted(key)} is {array.dtype}, which JSON cannot hold; use gRPC"
-            )
-        columns[key] = array, (whole or key).endswith("_bytes")
+    columns = _columns(outputs, signature, rows=rows)
     name = "predictions" if rows else "outputs"
     if len(columns) == 1:
         ((array, binary),) = columns.values()
@@ -41,9 +33,31 @@ def prediction(outputs: Tensors, signature: Signature, *, rows: bool) -> bytes |
         return _named(name, _tensor(array, binary))
     if not rows:
         return _named(name, _object(columns))
-    if len(counts := set(map(len, outputs.values()))) > 1:
+    counts = set(map(len, outputs.values()))
+    if len(counts) > 1:
         raise invalid(f"the outputs {listed(columns)} differ in their rows; send 'inputs'")
     return _named(name, _objects(columns, counts.pop()))
+
+
+def _columns(outputs: Tensors, signature: Signature, *, rows: bool) -> Columns:
+    """Return the outputs as columns. Raises StatusError for one that this form cannot hold."""
+    columns: Columns = {}
+    for key, array in outputs.items():
+        whole = signature.outputs[key].part_of
+        if rows and whole:
+            raise _no_rows(whole, "ragged or sparse")
+        if rows and not array.ndim:
+            raise _no_rows(key, "a scalar")
+        if array.dtype.kind == "c":
+            reason = "which JSON cannot hold; use gRPC"
+            raise invalid(f"output {quoted(key)} is {array.dtype}, {reason}")
+        binary = (whole or key).endswith("_bytes")
+        columns[key] = (array, binary)
+    return columns
+
+
+def _no_rows(output: str, kind: str) -> Exception:
+    return invalid(f"output {quoted(output)} is {kind}, so it has no rows; send 'inputs'")
 
 
 def regression(values: Array) -> Pieces:
@@ -54,14 +68,17 @@ def regression(values: Array) -> Pieces:
 def classification(classes: Array, scores: Array) -> Pieces:
     """Return the reply to `:classify`."""
 
+    def weight(some: slice) -> int:
+        return _weight(classes[some])
+
     def write(some: slice) -> Any:
-        pairs = zip(tensors.write(classes[some], binary=False), scores[some], strict=True)
-        return [list(zip(*pair, strict=True)) for pair in pairs]
+        rows = zip(tensors.write(classes[some], binary=False), scores[some], strict=True)
+        return [list(zip(labels, values, strict=True)) for labels, values in rows]
 
     def one(index: int) -> Pieces:
         yield documents.write(write(slice(index, index + 1))[0])
 
-    return _named("results", _list(len(scores), lambda some: _weight(classes[some]), write, one))
+    return _named("results", _list(len(scores), weight, write, one))
 
 
 def _named(name: str, value: Pieces) -> Pieces:
@@ -74,7 +91,10 @@ def _weight(array: Array) -> int:
     count = array.size or max(array.shape, default=1)  # rows that are empty must be written too
     if not array.dtype.hasobject:
         return count
-    return STRING_WEIGHT * count + (0 if count > PIECE else sum(map(len, array.flat)) // 16)
+    weight = STRING_WEIGHT * count
+    if count > PIECE:  # it is too heavy already, so its strings need not be measured
+        return weight
+    return weight + sum(map(len, array.flat)) // BYTES_PER_WEIGHT
 
 
 def _tensor(array: Array, binary: bool) -> Pieces:
@@ -92,13 +112,18 @@ def _tensor(array: Array, binary: bool) -> Pieces:
 
 
 def _object(columns: Columns) -> Pieces:
-    for index, (key, column) in enumerate(columns.items()):
-        yield (b"," if index else b"{") + documents.write(key) + b":"
-        yield from _tensor(*column)
+    separator = b"{"
+    for key, (array, binary) in columns.items():
+        yield separator + documents.write(key) + b":"
+        yield from _tensor(array, binary)
+        separator = b","
     yield b"}"
 
 
 def _objects(columns: Columns, count: int) -> Pieces:
+    """Yield a list of `count` rows, each an object with a member for each column."""
+    parts = columns.values()
+
     def weight(some: slice) -> int:
         return sum(_weight(array[some]) + ROW_WEIGHT * len(array[some]) for array, _ in parts)
 
@@ -109,7 +134,6 @@ def _objects(columns: Columns, count: int) -> Pieces:
     def one(index: int) -> Pieces:
         return _object({key: (array[index, ...], b64) for key, (array, b64) in columns.items()})
 
-    parts = columns.values()
     return _list(count, weight, write, one)
 
 
@@ -119,35 +143,51 @@ def _list(
     write: Callable[[slice], Any],
     one: Callable[[int], Pieces],
 ) -> Pieces:
-    """Yield a list in runs of members, which `write` gives. `one` gives a member that is large."""
+    """Yield a list of `count` members, in runs that each fill about one piece.
+
+    `write` gives a run's values. `one` gives the pieces of a member that is too heavy for one.
+    """
     yield b"["
-    start, length = 0, count
+    start = 0
+    length = count
     while start < count:
-        some = slice(start, start + length)
-        if (heavy := weight(some)) > PIECE and length > 1:
-            length = max(length * PIECE // heavy, 1)
+        run = slice(start, start + length)
+        run_weight = weight(run)
+        if run_weight > PIECE and length > 1:
+            length = max(length * PIECE // run_weight, 1)
             continue
         if start:
             yield b","
-        yield from one(start) if heavy > PIECE else [documents.write(write(some))[1:-1]]
-        start, length = some.stop, length * (2 if 2 * heavy < PIECE else 1)
+        if run_weight > PIECE:
+            yield from one(start)
+        else:
+            yield documents.write(write(run))[1:-1]
+        start = run.stop
+        if 2 * run_weight < PIECE:
+            length *= 2
     yield b"]"
 
 
 def _long_string(value: bytes, binary: bool) -> Pieces:
-    starts = range(0, len(value), TEXT_BYTES)
     if not binary:
-        decode, pieces = codecs.getincrementaldecoder("utf-8")().decode, []
-        try:
-            for start in starts:
-                text = decode(value[start : start + TEXT_BYTES], start == starts[-1])
-                pieces.append(documents.write(text)[1:-1])
-                yield b""
-        except UnicodeDecodeError:
-            pieces.clear()
-        else:
-            yield from (b'"', *pieces, b'"')
+        with suppress(UnicodeDecodeError):
+            yield from _long_text(value)
             return
     yield b'{"b64":"'
-    yield from (base64.b64encode(value[start : start + TEXT_BYTES]) for start in starts)
+    for start in range(0, len(value), TEXT_BYTES):
+        yield base64.b64encode(value[start : start + TEXT_BYTES])
     yield b'"}'
+
+
+def _long_text(value: bytes) -> Pieces:
+    """Yield a JSON string. Raises UnicodeDecodeError, and only before it has yielded any text."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    pieces = []
+    for start in range(0, len(value), TEXT_BYTES):
+        stop = start + TEXT_BYTES
+        text = decoder.decode(value[start:stop], final=stop >= len(value))
+        pieces.append(documents.write(text)[1:-1])
+        yield b""  # so that other clients get a turn
+    yield b'"'
+    yield from pieces
+    yield b'"'

@@ -6,22 +6,32 @@ from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import unquote
 
+import msgspec
+
 from tfsmith.runtime.capi import Code
 from tfsmith.runtime.dtypes import STRING
 from tfsmith.serving.inference import examples
 from tfsmith.serving.inference.callers import Caller
 from tfsmith.serving.inference.registry import Address
 from tfsmith.serving.inference.service import Service
+from tfsmith.serving.inference.signatures import Signature, Tensors
 from tfsmith.serving.rest import dense, documents, features, predict, replies, streaming
+from tfsmith.serving.rest.long_predict import LongRequest
 from tfsmith.serving.rest.spools import Spool
-
-# A model, and what is asked of it: predict, classify, regress, metadata or status.
-Route = tuple[Address, str]
+from tfsmith.serving.worker_protocol import Failure
 
 _MODEL = r"/v1/models/([^/:]+)(?:/versions/([0-9]{1,19})|/labels/([^/:]+))?"
 _INFERENCE = re.compile(_MODEL + r":(predict|classify|regress)", re.IGNORECASE | re.ASCII)
 _DESCRIPTION = re.compile(_MODEL + r"(?:/(metadata))?", re.IGNORECASE | re.ASCII)
 _ORIGIN = re.compile(rb"\Ahttps?://[^/]*", re.IGNORECASE)
+_ESCAPED_COLON = re.compile(r"%3[aA](?=\w+$)")
+
+
+class Route(msgspec.Struct, frozen=True):
+    """A model, and what is asked of it: predict, classify, regress, metadata or status."""
+
+    address: Address
+    method: str
 
 
 def path_of(target: bytes) -> str:
@@ -42,71 +52,95 @@ def description(target: bytes) -> Route | None:
 
 def _route(pattern: re.Pattern[str], path: str) -> Route | None:
     # As in Serving, a slash in a name is written %2F. Some clients also escape the route's colon.
-    match = pattern.fullmatch(path) or pattern.fullmatch(re.sub(r"%3[aA](?=\w+$)", ":", path))
+    match = pattern.fullmatch(path) or pattern.fullmatch(_ESCAPED_COLON.sub(":", path))
     if not match:
         return None
     model, number, label, method = match.groups()
-    address = Address(unquote(model), int(number) if number else None, label and unquote(label))
-    return address, (method or "status").lower()
+    version = int(number) if number else None
+    address = Address(unquote(model), version, label and unquote(label))
+    return Route(address, (method or "status").lower())
 
 
 async def infer(
     service: Service, route: Route, body: Spool, caller: Caller
 ) -> bytes | replies.Pieces:
     """Return the reply to a request that runs a model. Raises StatusError."""
-    scheduler, servable, method = service.scheduler, service.registry.find(route[0]), route[1]
-    caller.version, size = servable.number, body.size
-    pause, most = partial(scheduler.pause, caller), scheduler.limits.request_bytes // STRING.size
+    scheduler = service.scheduler
+    servable = service.registry.find(route.address)
+    caller.version = servable.number
+    pause = partial(scheduler.pause, caller)
+    max_strings = scheduler.limits.request_bytes // STRING.size
     document: dict[str, Any] | streaming.Long
-    if size <= streaming.WINDOW_BYTES:
+    if body.size <= streaming.WINDOW_BYTES:
         document = documents.parse(bytes(body.content()))
         signature = servable.signature(documents.signature_name(document))
     else:
         signature = servable.signature(await streaming.signature_name(body, pause))
         document = streaming.document(body, pause)
-    if method == "predict":
+
+    if route.method == "predict":
         signature.require_method("predict", "classify", "regress")
         if isinstance(document, dict):
             given, rows = predict.read(document, signature)
-        elif found := await dense.find(body, signature, pause):
-            given, rows = {found.key: await found.read(body, pause)}, found.rows
         else:
-            given, rows = await predict.LongRequest(signature, size, most).read(document)
+            given, rows = await _read_large(body, document, signature, pause, max_strings)
         del body, document  # they are many times the size of the tensors, and the queue can be long
         outputs = await scheduler.run(signature, given, caller)
         return replies.prediction(outputs, signature, rows=rows)
-    records = await features.Reader(pause, most).read(document)
+
+    records = await features.Reader(pause, max_strings).read(document)
     del body, document
-    if method == "regress":
+    if route.method == "regress":
         return replies.regression(await examples.regress(scheduler, signature, records, caller))
-    return replies.classification(*await examples.classify(scheduler, signature, records, caller))
+    classes, scores = await examples.classify(scheduler, signature, records, caller)
+    return replies.classification(classes, scores)
 
 
-def status(service: Service, address: Address) -> object:
-    """Return a GetModelStatusResponse as JSON. Raises StatusError."""
-    versions = [
-        {
-            "version": str(number),
-            "state": "END" if failure else "AVAILABLE",
-            "status": {
-                "error_code": Code(failure.code if failure else 0).name,
-                "error_message": failure.message if failure else "",
-            },
-        }
-        for number, failure in service.registry.status(address)
-    ]
-    return {"model_version_status": versions}
+async def _read_large(
+    body: Spool,
+    document: streaming.Long,
+    signature: Signature,
+    pause: streaming.Pause,
+    max_strings: int,
+) -> tuple[Tensors, bool]:
+    """Return the inputs of a large `:predict` request, and whether they came as rows."""
+    request = await dense.find(body, signature, pause)
+    if request:
+        return {request.key: await request.read(body, pause)}, request.rows
+    return await LongRequest(signature, body.size, max_strings).read(document)
 
 
-def metadata(service: Service, address: Address) -> object:
-    """Return a GetModelMetadataResponse as JSON. Raises StatusError."""
+def describe(service: Service, route: Route) -> bytes:
+    """Return the reply to a request for a model's status or metadata. Raises StatusError."""
+    if route.method == "status":
+        return documents.write(_status(service, route.address))
+    return documents.write(_metadata(service, route.address))
+
+
+def _status(service: Service, address: Address) -> object:
+    """Return a GetModelStatusResponse as JSON."""
+    versions = service.registry.status(address)
+    return {"model_version_status": [_version_status(*version) for version in versions]}
+
+
+def _version_status(number: int, failure: Failure | None) -> object:
+    state = "AVAILABLE"
+    status = {"error_code": "OK", "error_message": ""}
+    if failure:
+        state = "END"
+        status = {"error_code": Code(failure.code).name, "error_message": failure.message}
+    return {"version": str(number), "state": state, "status": status}
+
+
+def _metadata(service: Service, address: Address) -> object:
+    """Return a GetModelMetadataResponse as JSON."""
     from google.protobuf.json_format import MessageToDict
 
     servable = service.registry.find(address)
-    defaults = "always_print_fields_with_no_presence"
-    if defaults not in inspect.signature(MessageToDict).parameters:
-        defaults = "including_default_value_fields"  # its name before protobuf 5.26
-    options: dict[str, Any] = {defaults: True, "preserving_proto_field_name": True}
+    with_defaults = "always_print_fields_with_no_presence"
+    if with_defaults not in inspect.signature(MessageToDict).parameters:
+        with_defaults = "including_default_value_fields"  # its name before protobuf 5.26
+    options: dict[str, Any] = {with_defaults: True, "preserving_proto_field_name": True}
     spec = {"name": address.model, "signature_name": "", "version": str(servable.version.number)}
     signatures = MessageToDict(servable.definitions, **options)
     return {"model_spec": spec, "metadata": {"signature_def": signatures}}

@@ -3,12 +3,11 @@
 import asyncio
 import socket
 import time
-from email.utils import formatdate
 
 from tfsmith.serving.inference.service import Service
 from tfsmith.serving.options import Rest
 from tfsmith.serving.rest.app import App
-from tfsmith.serving.rest.connections import SILENT_SECONDS, Connection
+from tfsmith.serving.rest.connections import SILENT_SECONDS, Connections
 
 BACKLOG = 2048
 CHECK_SECONDS = 1
@@ -16,14 +15,13 @@ LINGER_SECONDS = 1
 
 
 class RestServer:
-    """The listener and its connections. `date` is the Date header for this second."""
+    """The listener and its connections."""
 
     def __init__(self, service: Service, listener: socket.socket, options: Rest) -> None:
-        self.app = App(service, options)
-        self.loop = asyncio.get_running_loop()
-        self.connections: set[Connection] = set()
-        self.date = b""
-        self._listener, self._tls = listener, options.tls
+        self._connections = Connections(App(service, options))
+        self._loop = asyncio.get_running_loop()
+        self._listener = listener
+        self._tls = options.tls
         self._server: asyncio.Server | None = None
 
     async def start(self) -> None:
@@ -31,17 +29,19 @@ class RestServer:
         if self._server:
             return
         context = None
+        handshake_seconds = None
         if self._tls:
             from tfsmith.serving import certificates
 
             context = certificates.server_context(self._tls)
+            handshake_seconds = SILENT_SECONDS
         self._check(time.monotonic())
-        self._server = await self.loop.create_server(
-            lambda: Connection(self),
+        self._server = await self._loop.create_server(
+            self._connections.accept,
             sock=self._listener,
             backlog=BACKLOG,
             ssl=context,
-            ssl_handshake_timeout=SILENT_SECONDS if context else None,
+            ssl_handshake_timeout=handshake_seconds,
         )
 
     async def drain(self) -> None:
@@ -51,14 +51,13 @@ class RestServer:
         # Closing a connection loses a request that is on its way. So a client in mid-stream
         # gets the time to send one more, whose reply tells it to connect anew.
         end = time.monotonic() + LINGER_SECONDS
-        while self.connections:
+        while self._connections.open:
             await asyncio.sleep(0.02)
-            for connection in list(self.connections) if time.monotonic() > end else ():
-                connection.close_if_idle()
+            if time.monotonic() > end:
+                self._connections.close_idle()
 
     def _check(self, expected: float) -> None:
+        """Check the connections, now and every second. This call was `expected` at that time."""
         now = time.monotonic()
-        self.loop.call_later(CHECK_SECONDS, self._check, now + CHECK_SECONDS)
-        self.date = f"date: {formatdate(usegmt=True)}\r\n".encode()
-        for connection in list(self.connections):
-            connection.check(now, excused=max(now - expected, 0))
+        self._loop.call_later(CHECK_SECONDS, self._check, now + CHECK_SECONDS)
+        self._connections.check(now, excused=max(now - expected, 0))

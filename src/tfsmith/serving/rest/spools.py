@@ -4,6 +4,7 @@ import mmap
 from collections.abc import Iterator
 
 MAX_HEAP_BYTES = 2 << 20
+MAX_PARTS = 4096
 
 
 class Spool:
@@ -16,7 +17,8 @@ class Spool:
     __slots__ = ("_capacity", "_mapping", "_parts", "size")
 
     def __init__(self, capacity: int) -> None:
-        self._capacity, self.size = capacity, 0
+        self._capacity = capacity
+        self.size = 0
         self._parts: list[bytes] = []
         self._mapping: mmap.mmap | None = None
 
@@ -31,11 +33,11 @@ class Spool:
             self._mapping = mmap.mmap(-1, self._capacity, mmap.MAP_PRIVATE)
             self._mapping.write(b"".join(self._parts))
             self._parts = []
-        elif len(self._parts) == 4096:  # a client can send one byte at a time
+        elif len(self._parts) == MAX_PARTS:  # a client can send one byte at a time
             self._parts = [b"".join(self._parts)]
 
     def content(self) -> bytes | memoryview:
-        """Return all of it."""
+        """Return all the bytes that it holds."""
         if self._mapping is not None:
             return memoryview(self._mapping)[: self.size]
         self._parts = [b"".join(self._parts)]
@@ -44,8 +46,12 @@ class Spool:
     def windows(
         self, size: int, first: int = 0, stop: int | None = None, *, last_use: bool = False
     ) -> Iterator[bytes]:
-        """Yield it in pieces. On its `last_use`, the memory of each piece is freed in turn."""
-        content, freed = memoryview(self.content())[:stop], 0
+        """Yield its bytes from `first` to `stop`, in pieces of `size`.
+
+        On its `last_use`, the memory behind the pieces is freed as they go.
+        """
+        content = memoryview(self.content())[:stop]
+        freed = 0
         for start in range(first, len(content), size):
             if last_use and self._mapping is not None and start - freed >= MAX_HEAP_BYTES:
                 self._mapping.madvise(mmap.MADV_DONTNEED, freed, MAX_HEAP_BYTES)

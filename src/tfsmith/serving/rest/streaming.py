@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from tfsmith.serving.inference.refusals import invalid
-from tfsmith.serving.rest import documents, fragments
+from tfsmith.serving.rest import cuts, documents, fragments
 from tfsmith.serving.rest.fragments import End, Event, Start
 from tfsmith.serving.rest.spools import Spool
 
@@ -18,7 +18,8 @@ Pause = Callable[[], Awaitable[None]]
 
 class _Events:
     def __init__(self, windows: Iterable[bytes], pause: Pause) -> None:
-        self._fragments, self._pause = fragments.events(windows), pause
+        self._fragments = fragments.events(windows)
+        self._pause = pause
         self._ready: deque[Event] = deque()
 
     async def next(self) -> Event:
@@ -46,23 +47,35 @@ class Long:
         A member that is long itself comes alone. It is a Long, or the bytes of a string or of a
         b64 object. What the caller did not read of the last one is skipped. Raises StatusError.
         """
-        while self._child and await self._child.next() is not None:
-            pass
-        self._child = None
-        if self._ended or isinstance(event := await self._events.next(), End):
+        await self._skip_child()
+        if self._ended:
+            return None
+        event = await self._events.next()
+        if isinstance(event, End):
             self._ended = True
             return None
         if not isinstance(event, Start):
             return event
-        member: Long | bytes
-        if event.binary or event.kind == fragments.STRING:
-            try:
-                member = await (self._binary() if event.binary else self._text())
-            except (binascii.Error, UnicodeEncodeError):
-                raise invalid("the request has a long string that is badly encoded") from None
-        else:
-            member = self._child = Long(self._events, is_object=event.kind == fragments.OBJECT)
-        return {event.key: member} if self.is_object else [member]
+        member = await self._long_member(event)
+        if self.is_object:
+            return {event.key: member}
+        return [member]
+
+    async def _skip_child(self) -> None:
+        while self._child and await self._child.next() is not None:
+            pass
+        self._child = None
+
+    async def _long_member(self, start: Start) -> "Long | bytes":
+        try:
+            if start.binary:
+                return await self._binary()
+            if start.kind == cuts.STRING:
+                return await self._text()
+        except (binascii.Error, UnicodeEncodeError):
+            raise invalid("the request has a long string that is badly encoded") from None
+        self._child = Long(self._events, is_object=start.kind == cuts.OBJECT)
+        return self._child
 
     async def _text(self) -> bytes:
         whole = io.BytesIO()
@@ -71,18 +84,36 @@ class Long:
         return whole.getvalue()
 
     async def _binary(self) -> bytes:
-        whole, rest = io.BytesIO(), b""
+        whole = io.BytesIO()
+        rest = b""
         await self._events.next()  # the Start of the string
         while isinstance(piece := await self._events.next(), str):
+            # Letters are decoded in fours. The others, and any padding, wait for the next piece.
             text = rest + documents.standard_base64(piece)
             usable = len(text.rstrip(b"=")) // 4 * 4
-            if b"=" in text[:usable] or len(rest := text[usable:]) > 8:
+            rest = text[usable:]
+            has_stray_padding = b"=" in text[:usable] or len(rest) > 8
+            if has_stray_padding:
                 raise binascii.Error
             whole.write(documents.from_base64(text[:usable]))
         whole.write(documents.from_base64(rest))
         if not isinstance(await self._events.next(), End):
             raise invalid("the request has a long 'b64' object with other members")
         return whole.getvalue()
+
+
+async def first_members(value: Any) -> Any:
+    """Return the first members of a Long, or all of any other value."""
+    if isinstance(value, Long):
+        return await value.next()
+    return value
+
+
+async def more_members(value: Any) -> Any:
+    """Return the members that follow `first_members`, some at each call, and then None."""
+    if isinstance(value, Long):
+        return await value.next()
+    return None
 
 
 def is_object(value: object) -> bool:
@@ -94,29 +125,39 @@ def is_object(value: object) -> bool:
 
 def document(body: Spool, pause: Pause, *, last_use: bool = True) -> Long:
     """Return the object of a request."""
-    return Long(_Events(body.windows(WINDOW_BYTES, last_use=last_use), pause), is_object=True)
+    windows = body.windows(WINDOW_BYTES, last_use=last_use)
+    return Long(_Events(windows, pause), is_object=True)
 
 
 async def signature_name(body: Spool, pause: Pause) -> str:
     """Return the signature that a request names, or an empty text. Raises StatusError.
 
-    It gives the inputs their types, but a client may put it after them.
+    It takes a pass of its own: it gives the inputs their types, but may come after them.
     """
-    tail = b""
-    for number, window in enumerate(body.windows(4 * WINDOW_BYTES), 1):
-        edge, tail = tail + window[:16], window[-16:]
-        # A name can also be spelt with escapes. Searching for one byte is by far the quickest.
-        if any(
-            (b"_" in text and b"signature_name" in text) or (b"\\" in text and b"\\u00" in text)
-            for text in (window, edge)
-        ):
-            break
-        if not number % 8:
-            await pause()
-    else:
+    if not await _may_name_signature(body, pause):
         return ""
     whole = document(body, pause, last_use=False)
     while (members := await whole.next()) is not None:
         if "signature_name" in members:
             return documents.signature_name(members)
     return ""
+
+
+async def _may_name_signature(body: Spool, pause: Pause) -> bool:
+    """Search the text for the name, which is far quicker than parsing it."""
+    tail = b""
+    for number, window in enumerate(body.windows(4 * WINDOW_BYTES), 1):
+        seam = tail + window[:16]
+        if _may_hold_name(window) or _may_hold_name(seam):
+            return True
+        tail = window[-16:]
+        if number % 8 == 0:
+            await pause()
+    return False
+
+
+def _may_hold_name(text: bytes) -> bool:
+    # A search for one byte is by far the quickest, so each longer search follows one.
+    if b"_" in text and b"signature_name" in text:
+        return True
+    return b"\\" in text and b"\\u00" in text  # the name can be spelt with escapes

@@ -22,17 +22,8 @@ _KINDS: dict[str, tuple[set[type], dict[int, str]]] = {
 
 
 def read(value: Any, dtype: DType) -> Array:
-    """Return a JSON value's tensor. Raises ValueError, whose text goes on from its name."""
-    shape: list[int] = []
-    flat, types = [value], {type(value)}
-    while list in types:
-        if len(types) > 1 or len(sizes := set(map(len, flat))) > 1:
-            raise ValueError(f"has ragged rows: they differ in length at depth {len(shape)}")
-        if len(shape) == MAX_RANK:
-            raise ValueError(f"has more than {MAX_RANK} dimensions")
-        shape.append(sizes.pop())
-        flat = flat[0] if len(flat) == 1 else list(chain.from_iterable(flat))
-        types = set(map(type, flat))
+    """Return a JSON value's tensor. Raises ValueError, worded to follow the tensor's name."""
+    shape, flat, types = _flattened(value)
     if dtype is STRING:
         return dtypes.strings(list(map(documents.to_bytes, flat))).reshape(shape)
     if dtype.numpy.kind not in _KINDS:
@@ -58,7 +49,32 @@ def write(array: Array, *, binary: bool) -> Any:
         return np.fromiter(texts, object, array.size).reshape(array.shape).tolist()
     if array.dtype == np.float16:
         array = array.astype(np.float32)
-    return array if array.ndim else array[()]
+    if not array.ndim:
+        return array[()]
+    return array
+
+
+def _flattened(value: Any) -> tuple[list[int], list[Any], set[type]]:
+    """Return the shape of nested lists, their elements in order, and the elements' types."""
+    shape: list[int] = []
+    flat = [value]
+    types = {type(value)}
+    while list in types:
+        if len(types) > 1:
+            raise _ragged(len(shape))
+        sizes = set(map(len, flat))
+        if len(sizes) > 1:
+            raise _ragged(len(shape))
+        if len(shape) == MAX_RANK:
+            raise ValueError(f"has more than {MAX_RANK} dimensions")
+        shape.append(sizes.pop())
+        flat = flat[0] if len(flat) == 1 else list(chain.from_iterable(flat))
+        types = set(map(type, flat))
+    return shape, flat, types
+
+
+def _ragged(depth: int) -> ValueError:
+    return ValueError(f"has ragged rows: they differ in length at depth {depth}")
 
 
 def _fits(number: float, code: str) -> bool:

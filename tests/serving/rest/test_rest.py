@@ -233,7 +233,7 @@ def test_metrics_count_requests_and_clients_cannot_add_series(server):
     server.factor("scale")
     server.ask("stranger:predict", {}, 404)
     assert [float(server.metric(name)) - 1 for name in watched] == before
-    assert server.metric('tfsmith_model_version{model="scale",version="2"}') == "1.0"
+    assert float(server.metric('tfsmith_model_version{model="scale",version="2"}')) == 1
     assert b"stranger" not in server.send("/metrics")[1]
 
 

@@ -106,7 +106,7 @@ def _ask(
         python = install.python
     names = [os.fsencode(path.absolute()) for path in paths]
     # Taken beforehand, so that a file which changes while it loads is asked about again.
-    stamps = {path: stamp(path) for path in (binary, *paths)}
+    stamps = {path: _stamp(path) for path in (binary, *paths)}
     built_in, *answers = process.ask(
         python,
         Path(__file__).with_name("load_script.py"),
@@ -136,7 +136,7 @@ def _crash(number: int | None) -> str | None:
     return f"crashed ({signal.strsignal(number)})"
 
 
-def stamp(path: Path | bytes) -> Stamp:
+def _stamp(path: Path | bytes) -> Stamp:
     """Return a file's `disk.stamp` in the form that records store."""
     name = _real_name(path)
     found = disk.stamp(name, may_be_linked=True)
@@ -151,7 +151,7 @@ def _real_name(path: Path | bytes) -> bytes:
 
 def _record(install: Installation, path: Path) -> Path:
     search = [os.environ.get(name) for name in ("LD_LIBRARY_PATH", "LD_PRELOAD")]
-    name = cache.key(_FORMAT, stamp(_binary(install)), _real_name(path), search)
+    name = cache.key(_FORMAT, _stamp(_binary(install)), _real_name(path), search)
     return cache.root() / _KIND / install.version / name
 
 
@@ -161,13 +161,13 @@ def _recall(install: Installation, path: Path) -> Provided | None:
         known = _unsaved.get(record) or msgspec.msgpack.decode(record.read_bytes(), type=Provided)
     except (OSError, msgspec.DecodeError):
         return None
-    if any(stored != stamp(stored[0]) for stored in known.stamps):
+    if any(stored != _stamp(stored[0]) for stored in known.stamps):
         return None
     return known
 
 
 def _remember(install: Installation, path: Path, own: Stamp, answer: _Answer) -> Provided:
-    others = (stamp(file) for file in answer.files if file != own[0])
+    others = (_stamp(file) for file in answer.files if file != own[0])
     found = Provided(answer.ops, answer.kernels, (own, *others))
     record = _record(install, path)
     try:

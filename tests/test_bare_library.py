@@ -1,6 +1,6 @@
 """`--runtime`: a libtensorflow with no Python, in place of a wheel.
 
-Here it is an SDK's. docs/run-anywhere.md does the same with one that is built from source.
+Here it is an SDK's. docs/ops/run-anywhere.md does the same with one that is built from source.
 """
 
 import pytest

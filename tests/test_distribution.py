@@ -22,7 +22,7 @@ PROJECT = Path(__file__).parent.parent
 # These run only under another program, or with the `serve` extra.
 IMPORT_ALL = """import importlib, pkgutil, re, tfsmith
 skipped = "_script$|__main__$|serving.(inference|rest|rpc|worker)|runtime.(dtypes|sessions|tensor)"
-skipped += "|bench.library_contender"
+skipped += "|shipped.(dtypes|inputs|outputs)"
 for module in pkgutil.walk_packages(tfsmith.__path__, "tfsmith."):
     if not re.search(skipped, module.name):
         importlib.import_module(module.name)

@@ -1,4 +1,4 @@
-"""The public functions. docs/library.md has an example of each, which the docs' tests run."""
+"""The public functions. docs/reference/library.md has an example of each, which the docs' tests run."""
 
 import errno
 import subprocess

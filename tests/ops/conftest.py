@@ -1,16 +1,8 @@
 import functools
-from pathlib import Path
 
 import pytest
 
 from tfsmith import installs
-
-
-def pytest_ignore_collect(collection_path):
-    """By default, pytest silently skips every folder that is called build."""
-    if collection_path == Path(__file__).with_name("build"):
-        return False
-    return None
 
 
 @pytest.fixture(autouse=True)

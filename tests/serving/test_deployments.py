@@ -179,7 +179,7 @@ def test_the_dockerfiles_commands_build_the_op_and_serve_the_model(cli, tmp_path
 
 
 def test_the_manual_lists_each_of_servings_flags():
-    page = (Path(__file__).parents[2] / "docs/serving-compatibility.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/serve/compatibility.md").read_text()
     names = [name for name, *_ in serving_flags.IMPLEMENTED]
     names += [*serving_flags.ALWAYS_ON, *serving_flags.IGNORED, *serving_flags.REFUSED]
     assert [name for name in names if f"`--{name}`" not in page.partition("## Flags")[2]] == []

@@ -1,4 +1,4 @@
-"""The values that a benchmark returns. docs/bench.md describes each field."""
+"""The values that a benchmark returns. docs/build/bench.md describes each field."""
 
 from pathlib import Path
 from typing import Literal

@@ -35,7 +35,7 @@ def native(found: Environment, loaded: process.Finished | None, host: Host) -> F
         # Uninstalling one of two distributions leaves the other's record, but not its files.
         first = found.distributions[0]
         reason = f"{first.name} {first.version} is recorded as installed, but its files are gone"
-        wanted = f"{first.name}=={first.version}"
+        wanted = packages.source_of(first.name, first.version)
         fix = found.pip("install", "--force-reinstall", "--no-deps", wanted)
         folder = first.site_packages / "tensorflow"
         return Findings((diagnose("tensorflow-damaged", (), fix, folder=folder, reason=reason),))

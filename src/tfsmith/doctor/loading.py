@@ -31,7 +31,7 @@ def attempt(installation: Installation) -> process.Finished | None:
 def check(installation: Installation, loaded: process.Finished | None, host: Host) -> Findings:
     """Return why the library did not load; if that was not tried, what its wheel needs."""
     if loaded is None or _was_killed(loaded):
-        if installation.conda_prefix:  # conda's build is not PyPI's wheel
+        if installation.conda_prefix or installation.local_version:  # it is not PyPI's wheel
             return Findings()
         return official_wheel(installation.version, host)
     if not loaded.status:

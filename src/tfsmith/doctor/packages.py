@@ -40,6 +40,13 @@ def fits(version: str, accepted: SpecifierSet) -> bool:
         return True
 
 
+def source_of(name: str, version: str) -> str:
+    """Return what to give pip for a distribution. PyPI has none with a local version."""
+    if "+" in version:
+        return f"{name.replace('-', '_')}-{version}-*.whl"
+    return f"{name}=={version}"
+
+
 def _clashes(environment: Environment, installation: Installation) -> list[Diagnosis]:
     # A TensorFlow further down the search path is never imported, so it does no harm.
     home = installation.site_packages.resolve()
@@ -48,7 +55,8 @@ def _clashes(environment: Environment, installation: Installation) -> list[Diagn
     if len(owners) < 2:
         return []
     remove = environment.pip("uninstall", *dict.fromkeys(one.name for one in here))
-    install = environment.pip("install", f"{installation.distribution}=={installation.version}")
+    version = installation.distribution_version
+    install = environment.pip("install", source_of(installation.distribution, version))
     evidence = [f"both own {installation.package}, so each has overwritten files of the other"]
     fix = f"{remove} && {install}"
     return [diagnose("two-tensorflows", evidence, fix, first=owners[0], second=owners[1])]

@@ -24,8 +24,6 @@ __all__ = [
     "require_saved_model",
 ]
 
-Targets = RunsOn
-
 # These are imported on first use, as the check of a .tflite file needs no protobuf.
 _MODULES = {
     "check_model": "api",

@@ -42,10 +42,12 @@ class Build(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Cost(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The hours that one core would take, and where that figure comes from."""
+    """The hours that one core would take, and their basis. costs.toml describes the rest."""
 
     core_hours: float
     basis: str
+    onednn_hours: float = 0
+    plain_factor: float = 1
 
 
 def builds(recipe: Recipe, machine: str, target: str) -> list[Build]:

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from tfsmith import progress
 from tfsmith.ops import package
-from tfsmith.ops.package.wheel_files import is_shared_library
 from tfsmith.ops.project import Project
-from tfsmith.ops.support import SUFFIXES
+from tfsmith.ops.support import SUFFIXES, is_shared_library
 from tfsmith.problems import diagnose
 
 

@@ -10,7 +10,7 @@ import msgspec
 from tfsmith import cache, disk
 from tfsmith.installs import Installation
 from tfsmith.ops.package import manifest
-from tfsmith.ops.support import is_shared_library as is_shared_library
+from tfsmith.ops.support import is_shared_library
 from tfsmith.problems import TfsmithError
 from tfsmith.toolchain import archives
 

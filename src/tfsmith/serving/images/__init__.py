@@ -46,7 +46,7 @@ def _pip_command(options: Options, install: Installation, typed: Mapping[str, An
     extras = ",".join(requirements.extras(options, typed))
     pip = ["pip", "install", "--no-cache-dir", f"/src/tfsmith[{extras}]"]
     if not entrypoint.standalone_runtime(install):
-        pip.append(f"{install.distribution}=={install.version}")
+        pip.append(requirements.tensorflow(install))
     return pip + requirements.op_packages(options, install)
 
 

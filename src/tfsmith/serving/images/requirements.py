@@ -33,6 +33,15 @@ def python(install: Installation) -> str:
     return f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
+def tensorflow(install: Installation) -> str:
+    """Return the requirement for that TensorFlow. Raises TfsmithError if PyPI cannot have it."""
+    if install.local_version:
+        reason = f"TensorFlow {install.distribution_version} was built here, so pip cannot get it"
+        fix = "give --runtime a library from `tfsmith sdk` or `build --target clib`, or use --tf"
+        raise TfsmithError.of("dockerfile-impossible", fix=fix, reason=reason)
+    return f"{install.distribution}=={install.version}"
+
+
 def extras(options: Options, typed: Mapping[str, Any]) -> list[str]:
     """Return the extras of tfsmith that the server and its object stores need."""
     texts = [str(source.path) for source in options.sources]

@@ -98,12 +98,6 @@ class Inference:
                 raise invalid(f"the method {quoted(task.method_name)} is not classify or regress")
         return response
 
-    async def session_run(self, request: Any, caller: Caller) -> Any:
-        """Refuse a kind of request that a warm-up file can hold, but that is not served."""
-        raise StatusError(Code.UNIMPLEMENTED, "it is of a kind that cannot be replayed")
-
-    predict_streamed = session_run
-
     def _write_outputs(self, response: Any, outputs: Tensors, signature: Signature) -> None:
         for key, array in outputs.items():
             dtype = signature.outputs[key].dtype

@@ -13,6 +13,7 @@ from tfsmith.serving.inference.servables import Servable
 from tfsmith.serving.rpc.methods import Inference
 
 FILE = Path("assets.extra", "tf_serving_warmup_requests")
+REPLAYED = ("classify_log", "multi_inference_log", "predict_log", "regress_log")
 MAX_RECORDS = 1000  # as in TensorFlow Serving
 _HEAD = struct.Struct("<Q4x")  # the length and its checksum
 _CHECKSUM_BYTES = 4
@@ -30,7 +31,7 @@ async def replay(servable: Servable, scheduler: Scheduler, times: int) -> None:
             if number > MAX_RECORDS:
                 raise StatusError(Code.INVALID_ARGUMENT, f"the limit is {MAX_RECORDS} requests")
             kind = log.WhichOneof("log_type")
-            if not kind:
+            if kind not in REPLAYED:
                 raise StatusError(Code.UNIMPLEMENTED, "it is of a kind that cannot be replayed")
             method = getattr(inference, kind.removesuffix("_log"))
             request = getattr(log, kind).request

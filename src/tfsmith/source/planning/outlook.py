@@ -8,36 +8,57 @@ from tfsmith.source.plan import BuildCompiler, Outlook
 from tfsmith.source.planning import resources
 from tfsmith.source.planning.builder import PlanBuilder
 
+Proof = tuple[Literal["tested", "published", "inferred"], str]
+
 
 def estimate(builder: PlanBuilder, compiler: BuildCompiler, kind: str) -> Outlook:
-    """Return the outlook of a plan whose choices have all been made."""
+    """Return the outlook of a plan whose choices have all been made. `kind` names its cost."""
+    cost = published.cost(builder.recipe.release, _cost_table(builder, kind))
+    core_hours = cost.core_hours
+    if builder.request.onednn:
+        core_hours += cost.onednn_hours
+    if not compiler.quick:
+        core_hours *= cost.plain_factor
+    if builder.cuda:
+        core_hours *= published.CUDA_FACTOR
+
+    basis = cost.basis
+    if not builder.host.here:
+        basis += "; that machine's size is not known"
+    proof, evidence = _proof(builder, compiler)
+    return Outlook(
+        proof=proof,
+        evidence=evidence,
+        hours=round(core_hours / builder.jobs, 2),
+        jobs=builder.jobs,
+        memory=builder.heap + builder.jobs * resources.JOB_MEMORY[builder.request.cuda],
+        disk=resources.disk_gb(builder) * 10**9,
+        basis=basis,
+    )
+
+
+def _cost_table(builder: PlanBuilder, kind: str) -> str:
+    if builder.request.models:
+        return f"{kind}-for"
+    if builder.request.whole and not builder.route.has_llvm:
+        return f"{kind}-cut"
+    return kind
+
+
+def _proof(builder: PlanBuilder, compiler: BuildCompiler) -> Proof:
     request = builder.request
-    cost = published.cost(builder.recipe.release, f"{kind}-for" if request.models else kind)
-    hours = cost.core_hours * (published.CUDA_FACTOR if builder.cuda else 1) / builder.jobs
-    memory = builder.heap + builder.jobs * resources.JOB_MEMORY[request.cuda]
-    basis = cost.basis + ("" if builder.host.here else "; that machine's size is not known")
-    disk = resources.disk_gb(builder) * 10**9
-    return Outlook(*_proof(builder, compiler), round(hours, 2), builder.jobs, memory, disk, basis)
-
-
-def _proof(
-    builder: PlanBuilder, compiler: BuildCompiler
-) -> tuple[Literal["tested", "published", "inferred"], str]:
-    request, recipe, machine = builder.request, builder.recipe, builder.host.platform.machine
     if builder.route.is_tested():
-        return "tested", "on Debian 12, with gcc 12 and the default options"
+        return "tested", "on Debian 12, with the default compiler and options"
     if request.label or request.models or request.cross:
         return "inferred", "each part has run in another build, but this combination has not"
-    major, toolkit = versions.major(compiler.version), builder.cuda and versions.minor(builder.cuda)
-    ours = published.Build("this plan", compiler.family, major, toolkit)
-    builds = published.builds(recipe, machine, request.target)
-    for build in builds:
-        if not build.differences(ours):
-            return "published", f"{build.name}, with {build.tools}"
+
+    builds = published.builds(builder.recipe, builder.host.platform.machine, request.target)
     if not builds:
-        return (
-            "inferred",
-            f"no {request.target} of {recipe.release.minor} on this system is on record",
-        )
+        minor = builder.recipe.release.minor
+        return "inferred", f"no {request.target} of {minor} on this system is on record"
+    toolkit = builder.cuda and versions.minor(builder.cuda)
+    ours = published.Build("this plan", compiler.family, versions.major(compiler.version), toolkit)
     nearest = min(builds, key=lambda build: len(build.differences(ours)))
-    return "inferred", f"the nearest is {nearest.name}, with {nearest.tools}"
+    if nearest.differences(ours):
+        return "inferred", f"the nearest is {nearest.name}, with {nearest.tools}"
+    return "published", f"{nearest.name}, with {nearest.tools}"

@@ -68,13 +68,15 @@ def choose(request: BuildRequest, recipe: Recipe, host: Host) -> Processor:
     machine = platforms.parse(request.cross).machine if request.cross else host.platform.machine
     is_lite = request.kind.engine == "lite" or request.target.startswith("//tensorflow/lite")
     stock_has_avx = machine == "x86_64" and recipe.release.version in STOCK_AVX and not is_lite
-    level, reason = (request.cpu or cpus.STOCK).strip().lower(), "as asked"
+    level = (request.cpu or cpus.STOCK).strip().lower()
+    reason = "as asked"
     if level == cpus.STOCK:
         level, reason = _default(host, machine, stock_has_avx)
         if is_lite and machine == "x86_64":
             reason = "like the stock library it needs only SSE4.2, and picks its kernels as it runs"
 
-    name, features = level, None
+    name = level
+    features = None
     if host.here or level != "native":
         try:
             features = cpus.features(level, machine)

@@ -10,7 +10,7 @@ from tfsmith.cli.output import exit_status, print_diagnoses, print_json, print_t
 from tfsmith.problems import printable
 
 if TYPE_CHECKING:
-    from tfsmith.models import Model, ModelReport, Targets
+    from tfsmith.models import Model, ModelReport, RunsOn
 
 _ANSWERS = {True: "yes", False: "no", None: "maybe"}
 
@@ -92,7 +92,7 @@ def _summary(model: "Model") -> str:
     return ", ".join(facts)
 
 
-def _print_targets(targets: "Targets") -> None:
+def _print_targets(targets: "RunsOn") -> None:
     rows = {
         "TensorFlow": targets.tensorflow,
         "XLA": targets.xla,

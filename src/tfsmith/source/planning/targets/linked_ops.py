@@ -22,7 +22,8 @@ _ALSO_LINKS = re.compile(r"-fopenmp|-pthread")
 
 def add(builder: PlanBuilder, repository: str) -> None:
     """Add the steps that write the package `ops` of the library's repository."""
-    libraries, folder = linked_ops.read(builder.request), f"{repository}/ops"
+    libraries = linked_ops.read(builder.request)
+    folder = f"{repository}/ops"
     builder.setup += [Remove(folder), Copy(str(OWN_INCLUDE), f"{folder}/include")]
     for number, library in enumerate(libraries):
         builder.setup += [
@@ -42,10 +43,7 @@ def add(builder: PlanBuilder, repository: str) -> None:
 
 def _target(number: int, library: OpSources, for_lite: bool) -> dict[str, Sequence[str]]:
     project = library.project
-    mode = [lite.DEFINE] if for_lite else ["TFSMITH_LINK_TENSORFLOW"]
-    core = [f"@//tensorflow/core:{name}" for name in ("framework", "lib", "protos_all_cc")]
-    classic = [*core, "@//tensorflow/core:core_cpu_internal", "@//third_party/eigen3"]
-    c_api = [f"@//tensorflow/c:{name}" for name in ("kernels", "ops", "tf_tensor", "tf_tstring")]
+    mode = lite.DEFINE if for_lite else "TFSMITH_LINK_TENSORFLOW"
     link = [*filter(_ALSO_LINKS.fullmatch, project.flags), *project.link_flags]
     for folder in project.library_dirs:
         link += [f"-L{folder}", f"-Wl,-rpath,{folder}"]
@@ -54,11 +52,21 @@ def _target(number: int, library: OpSources, for_lite: bool) -> dict[str, Sequen
         "srcs": [f"{number}/{name}" for name in library.sources],
         "textual_hdrs": [f"{number}/{name}" for name in library.headers],
         "includes": [f"{number}/{name}".replace("$", "$$") for name in library.includes],
-        "local_defines": _words([*mode, *project.defines]),
+        "local_defines": _words([mode, *project.defines]),
         "copts": _words(["-fexceptions", "-pthread", *project.flags]),
         "linkopts": _words(["-pthread", *link]),
-        "deps": [":header", *([] if for_lite else c_api if library.portable else classic)],
+        "deps": [":header", *_runtime_labels(library, for_lite)],
     }
+
+
+def _runtime_labels(library: OpSources, for_lite: bool) -> list[str]:
+    """Return the libraries of the tree that an op's sources need."""
+    if for_lite:
+        return []
+    if library.portable:
+        return [f"@//tensorflow/c:{name}" for name in ("kernels", "ops", "tf_tensor", "tf_tstring")]
+    core = ("framework", "lib", "protos_all_cc", "core_cpu_internal")
+    return [*(f"@//tensorflow/core:{name}" for name in core), "@//third_party/eigen3"]
 
 
 def _words(words: Iterable[str]) -> list[str]:

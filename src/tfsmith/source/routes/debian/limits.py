@@ -17,27 +17,41 @@ def refusals(
 ) -> list[Diagnosis]:
     """Return the reasons that can be known before Bazel starts."""
     found = []
-
-    def refuse(what: str, why: str, fix: str | None = None) -> None:
-        found.append(diagnose("debian-cannot-build", [why], fix, what=what))
-
     if release.version != pins.release:
         fix = f"build {pins.release}, or leave out --from debian"
-        refuse(f"TensorFlow {release.version}", f"Debian has only {pins.release}", fix)
-    features = {"xnnpack", "mkl"} if request.kind.engine == "tensorflow" else {"xnnpack"}
-    options = [f"--with {name}" for name in request.enable if name.lower() not in features]
+        why = f"Debian has only {pins.release}"
+        found.append(_refusal(f"TensorFlow {release.version}", why, fix))
+    for option in _unpinned_options(request):
+        found.append(_refusal(option, "its libraries are not among the pinned inputs"))
+
+    is_x86_linux = (platform.system, platform.machine) == ("linux", "x86_64")
+    glibc_is_too_old = platform.glibc and platform.glibc not in Range(pins.glibc)
+    if not is_x86_linux or glibc_is_too_old:
+        found.append(_refusal_of_platform(pins, request, platform))
+    return found
+
+
+def _unpinned_options(request: BuildRequest) -> list[str]:
+    pinned = {"xnnpack"}
+    if request.kind.engine == "tensorflow":
+        pinned.add("mkl")
+    options = [f"--with {name}" for name in request.enable if name.lower() not in pinned]
     if request.cuda and not request.label:
         options.insert(0, "--cuda")
-    for option in options:
-        refuse(option, "its libraries are not among the pinned inputs")
-    old = platform.glibc and platform.glibc not in Range(pins.glibc)
-    if (platform.system, platform.machine) != ("linux", "x86_64") or old:
-        why = f"it works on x86-64 Linux with glibc {pins.glibc} or later"
-        cross = "build on x86-64 Linux: `plan --cross linux/aarch64` shows that cross build"
-        is_arm = (platform.system, platform.machine) == ("linux", "aarch64")
-        fix_there = cross if is_arm and "cross" in request.kind.takes else None
-        refuse(f"on {platform.distro or platform.system}/{platform.machine}", why, fix_there)
-    return found
+    return options
+
+
+def _refusal_of_platform(pins: Pins, request: BuildRequest, platform: Platform) -> Diagnosis:
+    fix = None
+    is_arm_linux = (platform.system, platform.machine) == ("linux", "aarch64")
+    if is_arm_linux and "cross" in request.kind.takes:
+        fix = "build on x86-64 Linux: `plan --cross linux/aarch64` shows that cross build"
+    why = f"it works on x86-64 Linux with glibc {pins.glibc} or later"
+    return _refusal(f"on {platform.distro or platform.system}/{platform.machine}", why, fix)
+
+
+def _refusal(what: str, why: str, fix: str | None = None) -> Diagnosis:
+    return diagnose("debian-cannot-build", [why], fix, what=what)
 
 
 def dropped(error: TfsmithError) -> TfsmithError:
@@ -51,9 +65,18 @@ def dropped(error: TfsmithError) -> TfsmithError:
 
 def unpinned(pins: Pins, log: str, refused: str | None) -> MissingDependency | None:
     """Return the error for a repository that Bazel was `refused`, or that is only a stub here."""
-    stub = _STUB_TARGET.search(log)
-    stubs = {name for name, each in pins.groups["common"].repositories.items() if each.macros}
-    if missing := refused or (stub[1] if stub and stub[1] in stubs else None):
-        why = f"it needs the repository {missing}, which is not among the pinned inputs"
-        return MissingDependency(diagnose("debian-cannot-build", [why], what="this target"))
+    missing = refused or _stub_named_in(pins, log)
+    if not missing:
+        return None
+    why = f"it needs the repository {missing}, which is not among the pinned inputs"
+    return MissingDependency(_refusal("this target", why))
+
+
+def _stub_named_in(pins: Pins, log: str) -> str | None:
+    found = _STUB_TARGET.search(log)
+    if not found:
+        return None
+    repository = pins.groups["common"].repositories.get(found[1])
+    if repository and repository.macros:
+        return found[1]
     return None

@@ -17,15 +17,22 @@ _SUITES = {
 @cache
 def configured(apt: Path = APT) -> tuple[str, ...]:
     """Return Debian's own archives among apt's sources, then the default one."""
-    found: list[tuple[str, str]] = []
-    for file in [apt / "sources.list", *sorted(apt.glob("sources.list.d/*"))]:
-        if file.suffix in (".list", ".sources") and file.is_file():
-            text = file.read_text(encoding="utf-8-sig", errors="replace")
-            found += _ONE_LINE.findall(text) if file.suffix == ".list" else _stanzas(text)
+    files = [apt / "sources.list", *sorted(apt.glob("sources.list.d/*"))]
+    sources = (source for file in files for source in _sources(file))
+    urls = [url.rstrip("/") for url, suite in sources if suite in _SUITES]
     # Vendors use Debian's suite names too, but under a path of their own.
-    urls = [url.rstrip("/") for url, suite in found if suite in _SUITES]
     own = [url for url in urls if url.endswith("/debian") and not url.endswith("/linux/debian")]
     return tuple(dict.fromkeys([*own, DEFAULT]))
+
+
+def _sources(file: Path) -> list[tuple[str, str]]:
+    """Return each URL and suite in one of apt's files."""
+    if file.suffix not in (".list", ".sources") or not file.is_file():
+        return []
+    text = file.read_text(encoding="utf-8-sig", errors="replace")
+    if file.suffix == ".list":
+        return _ONE_LINE.findall(text)
+    return _stanzas(text)
 
 
 def _stanzas(text: str) -> list[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""The public functions. docs/reference/library.md has an example of each, which the docs' tests run."""
+"""The public functions. The tests of the docs run the examples of docs/reference/library.md."""
 
 import errno
 import subprocess

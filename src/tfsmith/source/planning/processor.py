@@ -104,20 +104,28 @@ def apply(builder: PlanBuilder, processor: Processor, compiler: BuildCompiler) -
     harmless = "/O2" if builder.windows else "-Wno-sign-compare"
     builder.answer(CC_OPT_FLAGS=" ".join(flags) or harmless)
     builder.building += [f"--config={name}" for name in builder.recipe.default_configs.value]
-    if flags and builder.release in NATIVE_TOOLS and not builder.windows:
-        builder.building += [f"--copt={flag}" for flag in flags]
-        builder.building.append("--define=with_default_optimizations=true")
-    elif flags and not processor.runs_here and not builder.windows:
-        # --config=opt would compile the build's own tools for that processor too.
-        builder.building += [f"--copt={flag}" for flag in flags]
-    elif flags:
-        builder.building.append("--config=opt")
+    if flags:
+        builder.building += _passed_to_bazel(builder, processor, flags)
     if processor.lacks_sse4 and builder.system == "linux" and builder.release in SSE4_SWITCH:
         # Lite's sources get -msse4.2, unless Bazel sees this very flag.
         builder.building.append("--copt=-mno-sse4.2")
     value = f"{processor.level} ({' '.join(flags) or builder.machine})"
     builder.choose("cpu", value, processor.reason)
     return flags
+
+
+def _passed_to_bazel(
+    builder: PlanBuilder, processor: Processor, flags: tuple[str, ...]
+) -> list[str]:
+    """`--config=opt` gives the flags to the build's own tools too, which some cannot have."""
+    direct = [f"--copt={flag}" for flag in flags]
+    if builder.windows:
+        return ["--config=opt"]
+    if builder.release in NATIVE_TOOLS:
+        return [*direct, "--define=with_default_optimizations=true"]
+    if not processor.runs_here:
+        return direct
+    return ["--config=opt"]
 
 
 def _flags(builder: PlanBuilder, level: str, compiler: BuildCompiler) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ Words = str | Sequence[str]
 
 
 class BuildOptions(TypedDict, total=False):
-    """The options of `tfsmith build`. docs/reference/library.md gives the flag that each stands for."""
+    """The options of `tfsmith build`. docs/reference/library.md gives the flag of each."""
 
     manifest: AnyPath | None
     offline: AnyPath | None

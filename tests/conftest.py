@@ -11,7 +11,7 @@ import pytest
 from hypothesis import settings
 from tracebacks import crashed
 
-pytest_plugins = ["skips"]
+pytest_plugins = ["quick", "skips"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -7,6 +7,8 @@ import pytest
 import saved_models
 import servers
 
+pytestmark = pytest.mark.toolchain
+
 RELEASE = "2.22.0"
 
 

@@ -18,6 +18,8 @@ from command_tree import COMMANDS
 
 from tfsmith.toolchain import pythons
 
+pytestmark = pytest.mark.toolchain
+
 PROJECT = Path(__file__).parent.parent
 # These run only under another program, or with the `serve` extra.
 IMPORT_ALL = """import importlib, pkgutil, re, tfsmith

@@ -12,6 +12,8 @@ from tfsmith import cache
 from tfsmith.source.routes.debian import mirrors, pins
 from tfsmith.toolchain import archives, bazel, downloads
 
+pytestmark = pytest.mark.toolchain
+
 BUILD = """\
 genrule(name = "source", outs = ["main.cc"], cmd = "echo 'int main() { return 42; }' > $@")
 cc_binary(name = "answer", srcs = ["main.cc"])

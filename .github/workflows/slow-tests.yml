@@ -16,7 +16,11 @@ jobs:
       matrix:
         tests:
           - tests/source/test_real_runtimes.py
-          - tests/source --ignore tests/source/test_real_runtimes.py
+          - tests/source/test_real_wheel.py
+          - tests/source/test_upstream_suite.py
+          - >-
+            tests/source --ignore tests/source/test_real_runtimes.py
+            --ignore tests/source/test_real_wheel.py --ignore tests/source/test_upstream_suite.py
           - tests/ops tests/wheels tests/sdk
           - tests --ignore tests/source --ignore tests/ops --ignore tests/wheels --ignore tests/sdk
     runs-on: ubuntu-24.04

@@ -95,6 +95,7 @@ def test_a_result_that_goes_wrong_once_it_is_timed_is_refused(cli, altered):
     ]
 
 
+@pytest.mark.toolchain
 @pytest.mark.skipif(bool(gpus.gpus()), reason="this machine has a GPU")
 def test_an_absent_gpu_is_refused(cli):
     ran = cli("bench", "--tf", V1, "--device", "GPU", *SMALL, "--json", status=1)

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 import saved_models
 
+pytestmark = pytest.mark.toolchain
+
 V1 = "1.15.5"
 
 

@@ -36,6 +36,7 @@ def small(tmp_path_factory):
     return shared_library(tmp_path_factory.mktemp("elf") / "twice.so", CODE, *flags)
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize("flag", ["-Wl,--hash-style=gnu", "-Wl,--hash-style=sysv", "-fuse-ld=gold"])
 @pytest.mark.parametrize(
     "code", ['#include <cstdio>\nstatic int n = puts("");', "int f() { return 1; }"]
@@ -50,6 +51,7 @@ def test_it_agrees_with_nm_on_versioned_libraries(tensorflow):
     assert_agrees_with_nm(Path(libstdcxx.strip()))
 
 
+@pytest.mark.toolchain
 def test_it_reads_the_dynamic_entries(small):
     binary = elf.read(small)
     assert (binary.soname, binary.runpath, binary.shared) == (
@@ -62,6 +64,7 @@ def test_it_reads_the_dynamic_entries(small):
     assert list(map(demangle, binary.starting("_Z5twice"))) == ["twice(std::__cxx11::string)"]
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize(
     ("size", "reason"), [(0, "is empty"), (3, "not an ELF"), (30, "cut short"), (5000, "cut short")]
 )
@@ -71,6 +74,7 @@ def test_a_cut_file_is_refused(small, tmp_path, size, reason):
         elf.read(tmp_path / "cut.so")
 
 
+@pytest.mark.toolchain
 @given(st.lists(st.tuples(st.integers(4, 3000), st.binary(min_size=1, max_size=4)), max_size=8))
 def test_a_corrupted_file_gives_a_diagnosis_or_an_answer(small, changes):
     data = bytearray(small.read_bytes())

@@ -11,6 +11,8 @@ from op_sources import shared_library, write
 from tfsmith.binaries import elf
 from tfsmith.binaries.loader import Process
 
+pytestmark = pytest.mark.toolchain
+
 HELPER = 'extern "C" int helper() { return 1; }'
 USER = 'extern "C" int helper(); int f() { return helper(); }'
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tfsmith.binaries import pe
 from tfsmith.problems import TfsmithError
 
-pytestmark = windows_dlls.needs_mingw
+pytestmark = [pytest.mark.toolchain, windows_dlls.needs_mingw]
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,8 @@ import pytest
 
 from docs import pages, reader
 
+pytestmark = pytest.mark.toolchain
+
 # Its blocks are the catalogue's examples, which tests/explain reads.
 WRITTEN = [name for name in pages.NAMES if name != "docs/diagnose/causes.md"]
 WITH_SLOW = [name for name in WRITTEN if "\n<!-- slow -->" in pages.read(name)]

@@ -27,12 +27,14 @@ WRONG = {
 }
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize(("page", "why"), WRONG.items(), ids=range(len(WRONG)))
 def test_a_wrong_page_fails(page, why, tmp_path):
     with pytest.raises(AssertionError, match=why):
         reader.follow(page, tmp_path)
 
 
+@pytest.mark.toolchain
 def test_the_folder_and_variables_carry_over_and_background_commands_end(tmp_path):
     page = """
 ```sh

@@ -12,6 +12,7 @@ from tfsmith.doctor import Host, loading
 from tfsmith.toolchain import bazel
 
 
+@pytest.mark.toolchain
 def test_a_release_is_checked_against_the_real_tools(doctor):
     path = f"{Path(bazel.from_conda('6.5.0')[0]).parent}{os.pathsep}{os.environ['PATH']}"
     ran = doctor("r1.12", "--python", sys.executable, env={"PATH": path}, status=1)
@@ -42,6 +43,7 @@ def test_official_wheels_need_avx_from_1_6(release, faults):
     assert len(loading.official_wheel(release, host).faults) == faults
 
 
+@pytest.mark.toolchain
 def test_programs_that_hang_cost_only_their_own_answers(on_path, tmp_path):
     hang = f"echo $$ >> {tmp_path}/pids; exec sleep 600"
     *_, python = (on_path(name, hang) for name in ("nvidia-smi", "g++-99", "python3.99"))

@@ -124,6 +124,7 @@ def test_status_codes_agree_with_tensorflow(real):
             assert f"tsl::errors::{classic};" in header("tensorflow/core/platform/errors.h")
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize(
     ("id", "source", "flags"),
     [
@@ -168,6 +169,7 @@ def test_any_tool_is_explained_by_the_form_of_its_failure(id, script, tmp_path):
     assert first(output("bash", "-c", f"export LC_ALL=C; {script}", cwd=tmp_path)) == [id]
 
 
+@pytest.mark.toolchain
 def test_a_killed_compiler_is_out_of_memory(tmp_path):
     (tmp_path / "op.cc").write_text("")
     (tmp_path / "cc1plus").write_text("#!/bin/sh\nkill -KILL $$\n")
@@ -175,6 +177,7 @@ def test_a_killed_compiler_is_out_of_memory(tmp_path):
     assert first(output("g++", "-B", tmp_path, "-c", "op.cc", cwd=tmp_path)) == ["out-of-memory"]
 
 
+@pytest.mark.toolchain
 def test_pip_refusing_a_wheel_is_explained(tmp_path):
     uv = [sys.executable, "-m", "uv"]
     subprocess.run([*uv, "pip", "install", "-q", "--target", tmp_path, "pip"], check=True)

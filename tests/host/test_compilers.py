@@ -17,6 +17,7 @@ def gcc(major):
     return f"printf '#define __GNUC__ {major}\\n#define __GNUC_MINOR__ 2\\n'"
 
 
+@pytest.mark.toolchain
 def test_real_gcc_is_described_from_either_driver():
     found = compilers.describe("gcc")
     version = subprocess.check_output(["g++", "-dumpfullversion"], text=True).strip()
@@ -57,6 +58,7 @@ def test_later_candidates_are_not_started_until_asked_for(program, tmp_path, mon
     assert not (tmp_path / "started").exists()
 
 
+@pytest.mark.toolchain
 def test_a_wrong_cxx_draws_a_warning_and_the_default(monkeypatch):
     monkeypatch.setenv("CXX", "g+++")
     reporter, warned = progress.Reporter(), []

@@ -20,6 +20,7 @@ def flags(level):
     return cpus.compiler_flags(level, "gcc", compilers.describe("g++").version, platform.machine())
 
 
+@pytest.mark.toolchain
 @on_x86
 @pytest.mark.parametrize(
     ("level", "has", "lacks"),
@@ -39,6 +40,7 @@ def test_real_gcc_builds_for_the_level(level, has, lacks):
     assert has in defined and lacks not in defined
 
 
+@pytest.mark.toolchain
 @on_x86
 def test_real_gcc_accepts_every_processor_that_archspec_names():
     for name, target in TARGETS.items():
@@ -46,6 +48,7 @@ def test_real_gcc_accepts_every_processor_that_archspec_names():
             assert "__SSE2__" in macros(*flags(name)), name
 
 
+@pytest.mark.toolchain
 def test_native_is_spelt_out_and_within_this_processor():
     assert not any("native" in flag for flag in flags("native"))
     vectors = {"__AVX__", "__AVX2__", "__FMA__", "__AVX512F__", "__ARM_NEON"}

@@ -8,6 +8,7 @@ from tfsmith.host import programs
 from tfsmith.toolchain import bazel
 
 
+@pytest.mark.toolchain
 def test_real_bazel_is_found_behind_its_wrapper(monkeypatch):
     binary = Path(bazel.from_conda("6.5.0")[0])
     monkeypatch.setenv("PATH", str(binary.parent))

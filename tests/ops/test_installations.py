@@ -4,6 +4,7 @@ from tfsmith.ops import installations
 from tfsmith.problems import TfsmithError
 
 
+@pytest.mark.toolchain
 def test_one_value_can_name_several_releases():
     found = installations.named((), ["2.14, 2.22", "2.14.1"])
     assert [one.version for one in found] == ["2.14.1", "2.22.0"]

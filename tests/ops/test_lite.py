@@ -115,12 +115,14 @@ print(max(every, key=len))""")
     assert read > 2000 and refused > 2000
 
 
+@pytest.mark.toolchain
 def test_the_library_needs_no_tensorflow_and_shows_its_kind(cli, tmp_path):
     ran = cli("op", "build", PROJECT, "--for-lite", "-o", tmp_path)
     assert ran.stdout.rstrip().endswith("for TensorFlow Lite")
     assert elf.read(tmp_path / "runtime_ops_lite.so").defines(lite.MARK)
 
 
+@pytest.mark.toolchain
 def test_the_build_refuses_what_lite_lacks_by_name(cli, tmp_path):
     (source := tmp_path / "op.cc").write_text("""#include <tfsmith/op.h>
 TFSMITH_OP("Words").input("text: string").attr("masks: list(bool)").attr("sizes: list(int)");

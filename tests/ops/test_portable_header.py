@@ -15,7 +15,10 @@ CASES = re.findall(r"^def (test_\w+)", (PROJECT / "cases.py").read_text("utf-8")
 RELEASES = ("2.5.3", "2.14.1", "2.22.0")
 PLAIN = ["g++", "-std=c++17", "-shared", "-fPIC", "-pthread", f"-I{OWN_INCLUDE}", "-x", "c++", "-"]
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses g++ and ELF")
+pytestmark = [
+    pytest.mark.toolchain,
+    pytest.mark.skipif(sys.platform != "linux", reason="uses g++ and ELF"),
+]
 
 
 def example():

@@ -9,6 +9,8 @@ import pytest
 import tfsmith
 from tfsmith.ops import lite, project
 
+pytestmark = pytest.mark.toolchain
+
 PROJECT = Path(__file__).with_name("runtime_ops")
 CASES = re.findall(r"^def (test_\w+)", (PROJECT / "cases.py").read_text("utf-8"), re.MULTILINE)
 RELEASES = ("2.14.1", "2.22.0")

@@ -66,6 +66,7 @@ def shared_library(file, code, *flags):
 REGISTERS = "int TF_RegisterOpDefinition(), help();\nint f() { return TF_RegisterOpDefinition(); }"
 
 
+@pytest.mark.toolchain
 def test_a_folder_gives_its_op_libraries_and_the_libraries_that_they_need(checkout, tmp_path):
     lib = tmp_path / "lib"
     shared_library(lib / "libhelp.so", "int help() { return 1; }")
@@ -81,6 +82,7 @@ def test_a_folder_gives_its_op_libraries_and_the_libraries_that_they_need(checko
         wire(checkout, lib)
 
 
+@pytest.mark.toolchain
 def test_a_folder_with_sources_and_their_library_gives_the_sources(checkout, op):
     shared_library(op / "zero_out.so", REGISTERS)
     wire(checkout, op)
@@ -166,6 +168,7 @@ def test_a_file_that_changed_since_the_diff_stops_it(checkout, op):
     assert not (checkout / "tfsmith_ops").exists()
 
 
+@pytest.mark.toolchain
 def test_a_prebuilt_library_takes_its_soname_and_is_warned_about(checkout, tmp_path):
     write(checkout, {".bazelrc": "build --cxxopt=-D_GLIBCXX_USE_CXX11_ABI=0\n"})
     write(tmp_path, {"a.cc": "#include <string>\nvoid f(std::string) {}"})

@@ -112,6 +112,7 @@ EXERCISE = textwrap.dedent(
 )
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize("protobuf", [None, "3.19.0", "3.20.3", "4.21.12", "4.25.8"])
 def test_every_class_works_in_each_protobuf(protobuf, tmp_path):
     python = sys.executable

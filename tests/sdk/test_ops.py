@@ -11,6 +11,8 @@ from tfsmith import installs
 from tfsmith.binaries import elf
 from tfsmith.toolchain import nvcc
 
+pytestmark = pytest.mark.toolchain
+
 slow = pytest.mark.slow
 
 # What a source that was written for 2.14 counts on, and the wheel of 2.22 lacks.

@@ -17,6 +17,8 @@ from op_sources import write
 from tfsmith import disk, sdk
 from tfsmith.problems import TfsmithError
 
+pytestmark = pytest.mark.toolchain
+
 MAIN = '#include "tensorflow/c/c_api.h"\nint main(void) { return TF_SessionRun(); }\n'
 
 

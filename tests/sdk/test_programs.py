@@ -6,6 +6,8 @@ import subprocess
 import pytest
 import saved_models
 
+pytestmark = pytest.mark.toolchain
+
 slow = pytest.mark.slow
 
 

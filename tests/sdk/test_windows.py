@@ -13,7 +13,7 @@ from tfsmith.binaries import pe
 from tfsmith.sdk import import_library
 from tfsmith.toolchain import pythons
 
-pytestmark = windows_dlls.needs_mingw
+pytestmark = [pytest.mark.toolchain, windows_dlls.needs_mingw]
 CROSS = ("-DCMAKE_SYSTEM_NAME=Windows", f"-DCMAKE_C_COMPILER={GCC}")
 
 

@@ -15,12 +15,14 @@ def refused(cli):
     return run
 
 
+@pytest.mark.toolchain
 def test_the_check_runs_first(refused):
     ran = refused(servers.models() / "hazard", status=1)
     assert ran.ids == ["op-not-registered"]
     assert "Hazard" in ran.stderr
 
 
+@pytest.mark.toolchain
 def test_two_providers_of_one_op_are_refused(refused, tmp_path):
     other = tmp_path / "other.cc"
     other.write_text(servers.HAZARD.read_text().replace("FACTOR 1", "FACTOR 2"))
@@ -31,11 +33,13 @@ def test_two_providers_of_one_op_are_refused(refused, tmp_path):
     assert ran.ids == ["duplicate-registration"]
 
 
+@pytest.mark.toolchain
 def test_a_model_that_does_not_load_stops_the_start(refused, tmp_path):
     (servers.put(tmp_path, 1) / "variables" / "variables.index").write_bytes(b"not an index")
     assert refused(tmp_path, status=1).ids == ["model-not-loaded"]
 
 
+@pytest.mark.toolchain
 def test_a_wheel_with_no_c_library_is_refused(refused):
     assert refused(servers.models() / "scale", tf="1.15.5", status=1).ids == ["runtime-too-old"]
 
@@ -61,6 +65,7 @@ def test_bad_usage_is_named(refused, arguments, id, words):
     assert words in ran.stderr
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize(
     ("name", "id", "words"),
     [
@@ -76,6 +81,7 @@ def test_a_model_that_could_not_answer_is_refused_at_the_start(refused, name, id
     assert words in ran.stderr
 
 
+@pytest.mark.toolchain
 def test_a_graph_with_no_tags_is_served():
     with servers.serving(saved_models.faults()[0] / "untagged", "--saved_model_tags=") as server:
         assert server.ask("untagged:predict", {"inputs": [2]}) == {"outputs": [-2]}
@@ -90,6 +96,7 @@ def test_without_the_extra_it_says_how_to_install_it(tmp_path):
     assert "pip install 'tfsmith[serve]'" in done.stderr
 
 
+@pytest.mark.toolchain
 def test_a_version_folder_is_served_under_its_models_name(tmp_path):
     monitoring = tmp_path / "monitoring.config"
     monitoring.write_text('prometheus_config { enable: true, path: "/scrape" }')

@@ -36,11 +36,13 @@ def deployed():
             yield server
 
 
+@pytest.mark.toolchain
 def test_flags_without_an_effect_get_one_warning(deployed):
     (line,) = [line for line in deployed.log.splitlines() if "serving-flags-ignored" in line]
     assert line.endswith("--flush_filesystem_caches, --rest_api_num_threads")
 
 
+@pytest.mark.toolchain
 def test_it_takes_the_requests_that_serving_takes(deployed):
     quick_start = deployed.ask("team%2Frows:predict", {"instances": [1.0, 2.0, 5.0]})
     assert quick_start == {"predictions": [4, 7, 16]}
@@ -48,6 +50,7 @@ def test_it_takes_the_requests_that_serving_takes(deployed):
     assert extra == {"outputs": [[4]]}
 
 
+@pytest.mark.toolchain
 def test_a_folder_is_served_strictly_unless_a_flag_says_otherwise():
     body = {"instances": [1.0]}
     with servers.serving(servers.models() / "rows") as server:
@@ -56,6 +59,7 @@ def test_a_folder_is_served_strictly_unless_a_flag_says_otherwise():
         assert server.ask("rows:predict", body) == {"predictions": [4]}
 
 
+@pytest.mark.toolchain
 def test_a_web_page_may_call_it(deployed):
     connection = deployed.connect()
     connection.request("OPTIONS", "/v1/models/team%2Frows:predict")
@@ -63,6 +67,7 @@ def test_a_web_page_may_call_it(deployed):
     assert (response.status, response.headers["Access-Control-Allow-Origin"]) == (200, "*")
 
 
+@pytest.mark.toolchain
 def test_the_unix_socket_answers_in_tensor_content(deployed):
     with grpc.insecure_channel(f"unix:{deployed.ready['grpc_socket']}") as channel:
         call = channel.unary_unary("/tensorflow.serving.PredictionService/Predict")
@@ -71,6 +76,7 @@ def test_the_unix_socket_answers_in_tensor_content(deployed):
     assert memoryview(output.tensor_content).cast("f").tolist() == [4]
 
 
+@pytest.mark.toolchain
 def test_channel_arguments_reach_grpc(deployed):
     large = {"dtype": 1, "shape": [3000, 1], "float_val": [1] * 3000}
     with pytest.raises(grpc.RpcError) as raised:
@@ -78,6 +84,7 @@ def test_channel_arguments_reach_grpc(deployed):
     assert raised.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
 
 
+@pytest.mark.toolchain
 def test_a_client_with_no_protos_learns_them_by_reflection(deployed):
     from google.protobuf import descriptor_pool, message_factory
 
@@ -93,6 +100,7 @@ def test_a_client_with_no_protos_learns_them_by_reflection(deployed):
     assert [one.version for one in reply.model_version_status] == [1]
 
 
+@pytest.mark.toolchain
 def test_servings_metrics_have_the_version_as_a_label(deployed):
     deployed.predict(predict_request("team/rows", x=COLUMN))
     families = text_string_to_metric_families(deployed.send("/metrics")[1].decode())
@@ -105,6 +113,7 @@ def test_servings_metrics_have_the_version_as_a_label(deployed):
     assert {**named, "API": "Predict", "entrypoint": "GRPC"} in latency
 
 
+@pytest.mark.toolchain
 def test_the_access_log_has_times_and_cannot_be_forged(deployed):
     deployed.send("/v1/models/a%0Ab")
     with pytest.raises(grpc.RpcError):
@@ -114,6 +123,7 @@ def test_the_access_log_has_times_and_cannot_be_forged(deployed):
     assert "\nforged" not in deployed.log
 
 
+@pytest.mark.toolchain
 def test_it_waits_for_a_model_that_is_not_there_yet(tmp_path):
     with servers.serving(f"--model_base_path={tmp_path / 'm'}", "--model_name=m") as server:
         assert (server.send("/livez")[0], server.send("/readyz")[0]) == (200, 503)
@@ -136,6 +146,7 @@ def reload(server, **paths):
     return "OK"
 
 
+@pytest.mark.toolchain
 def test_a_client_loads_models_only_from_the_allowed_folder(tmp_path):
     allowed, outside = tmp_path / "allowed", servers.models() / "scale"
     servers.put(allowed / "a", 2)
@@ -152,6 +163,7 @@ def test_a_client_loads_models_only_from_the_allowed_folder(tmp_path):
         assert server.factor("m") == 2
 
 
+@pytest.mark.toolchain
 def test_the_dockerfiles_commands_build_the_op_and_serve_the_model(cli, tmp_path):
     """Docker cannot run here, so this does each COPY and runs each of tfsmith's commands."""
     home, root = tmp_path / "我的 work", tmp_path / "image"

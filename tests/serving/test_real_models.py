@@ -3,6 +3,8 @@ import pytest
 import saved_models
 import servers
 
+pytestmark = pytest.mark.toolchain
+
 KINDS = ("classic", "portable", "text", "keras", "v1")
 
 

@@ -11,6 +11,8 @@ from servers import eventually
 
 from tfsmith.toolchain import conda
 
+pytestmark = pytest.mark.toolchain
+
 USER, SECRET = "tester", "not-a-real-secret"
 
 

@@ -60,6 +60,7 @@ def by_grpc(server, client):
     return servers.protos.serving("PredictResponse").FromString(reply).outputs["y"].float_val
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize("ask", [by_rest, by_grpc])
 def test_only_a_client_with_the_right_certificate_is_answered(secured, ask):
     for client in (None, STRANGER.issue_cert("client")):
@@ -68,6 +69,7 @@ def test_only_a_client_with_the_right_certificate_is_answered(secured, ask):
     assert ask(secured, AUTHORITY.issue_cert("client")) == [3, 6]
 
 
+@pytest.mark.toolchain
 def test_plain_http_is_not_answered(secured):
     with pytest.raises((OSError, http.client.HTTPException)):
         secured.send("/livez")

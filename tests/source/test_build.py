@@ -97,8 +97,11 @@ def test_debug_gives_symbols_to_the_chosen_folder_only(build):
         assert (b".debug_info" in Path(PROGRAM).read_bytes()) == expected
 
 
-@pytest.mark.parametrize("compiler", [None, "gcc=12"])
-def test_nothing_of_the_users_enters_a_compiles_key(build, small_checkout, compiler):
+@pytest.mark.parametrize(
+    ("compiler", "program"),
+    [(None, "local_config_cc/clang"), ("gcc=12", "conda-linux-gnu-gcc"), ("/usr/bin/gcc", "gcc")],
+)
+def test_nothing_of_the_users_enters_a_compiles_key(build, small_checkout, compiler, program):
     build(ANSWER, *(["--compiler", compiler] if compiler else []))
     assert subprocess.check_output([PROGRAM]) == b"42\n"
     plan = prepare.plan_from_tree(
@@ -110,9 +113,7 @@ def test_nothing_of_the_users_enters_a_compiles_key(build, small_checkout, compi
     output = actions.run(query, Path("log")).check("aquery")
     action = output[output.index("action '") :]
     assert "answer.cc" in action
-    assert ("conda-linux-gnu-gcc" in action) == any(
-        choice.name == "compiler" and "conda-forge" in choice.value for choice in plan.choices
-    )
+    assert program in action
     for private in (cache.root(), small_checkout.parent, Path(sys.executable).parent, Path.home()):
         assert f"{private}/" not in action
 

@@ -42,20 +42,24 @@ def verify_library(target, product, tmp_path):
     return verify(product, tmp_path, target=target)
 
 
+@pytest.mark.toolchain
 def test_a_real_wheel_computes_42_and_trains(wheel, tmp_path):
     assert verify(wheel.parent, tmp_path) == "TensorFlow 2.14.1: 10 + 32 = 42, and a model trains"
 
 
+@pytest.mark.toolchain
 def test_a_wheel_that_needs_avx_does_not_pass_as_one_without(wheel, tmp_path):
     with pytest.raises(TfsmithError, match=r"Illegal instruction|AVX"):
         verify(wheel.parent, tmp_path, cpu="noavx")
 
 
+@pytest.mark.toolchain
 def test_a_wheel_for_the_cpu_does_not_pass_as_one_for_cuda(wheel, tmp_path):
     with pytest.raises(TfsmithError, match="built without CUDA"):
         verify(wheel.parent, tmp_path, "cuda")
 
 
+@pytest.mark.toolchain
 def test_a_damaged_wheel_fails(wheel, tmp_path):
     (tmp_path / "product").mkdir()
     (tmp_path / "product" / wheel.name).write_bytes(wheel.read_bytes()[:100_000])

@@ -26,6 +26,7 @@ def test_every_environment_is_locked_and_each_compiler_is_tried():
     assert found == set(COMPILERS)
 
 
+@pytest.mark.toolchain
 def test_a_lock_that_cannot_be_met_gives_way_with_a_warning(monkeypatch, tmp_path):
     warned = []
     monkeypatch.setattr(

@@ -17,6 +17,8 @@ from tfsmith.source.planning.tools import precompiled
 from tfsmith.source.request import BuildRequest
 from tfsmith.source.running import stages
 
+pytestmark = pytest.mark.toolchain
+
 HEADERS = {
     "heavy.h": """#ifndef HEAVY_H
 #define HEAVY_H

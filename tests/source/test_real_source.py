@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.toolchain
+
 DEBIAN = ("2.14.1", "--from", "debian")
 MAKE_MODEL = """
 import numpy as np, tensorflow as tf

@@ -16,6 +16,8 @@ import pytest
 
 from tfsmith import cache
 
+pytestmark = pytest.mark.toolchain
+
 ANSWER = "//tensorflow/demo:answer"
 PASSWORD = "pa55-w0rd"
 

@@ -18,6 +18,8 @@ from tfsmith.source.running import stages
 from tfsmith.source.steps import CACHE, Stage
 from tfsmith.toolchain import bazel, conda
 
+pytestmark = pytest.mark.toolchain
+
 AWKWARD = "a b'c\"d$HOME`id`$(id)\\中文\u2019;&"
 PATCH = Patch(AWKWARD, f"--- a/x\n+++ b/x\n@@ -1 +1 @@\n-TFSMITH_END\nTFSMITH_END\n+{AWKWARD}\n")
 SHELLCHECK = shutil.which("shellcheck", path=Path(sys.executable).parent)

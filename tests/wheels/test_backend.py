@@ -48,6 +48,7 @@ def test_an_editable_install_follows_the_python_and_stays_out_of_archives(
     assert not [name for name in zipfile.ZipFile(wheel).namelist() if "stale" in name]
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize("tool", ["uv", pytest.param("build", marks=pytest.mark.slow)])
 def test_the_sdist_builds_the_same_wheel_as_op_wheel(tool, cli, project, run, tmp_path):
     run(sys.executable, "-m", tool, *["build"] * (tool == "uv"), cwd=project)

@@ -69,6 +69,7 @@ def test_an_installed_wheel_passes_its_tests(request, kind, release, environment
     assert "passed" in run(python, *PYTEST, cwd=made["project"])
 
 
+@pytest.mark.toolchain
 def test_a_wheel_has_one_binary_or_one_for_each_release(portable, classic, tmp_path):
     assert [one.parent.name for one in unpack(portable, tmp_path / "a")] == ["portable"]
     assert [one.parent.name for one in unpack(classic, tmp_path / "b")] == list(CLASSIC)
@@ -76,12 +77,14 @@ def test_a_wheel_has_one_binary_or_one_for_each_release(portable, classic, tmp_p
     assert classic["ops"] == ["KeepOne", "KeepOneDemo"]
 
 
+@pytest.mark.toolchain
 def test_a_wheel_requires_nothing_and_bundles_no_tensorflow(made):
     archive = zipfile.ZipFile(made["wheel"])
     assert b"Requires-Dist" not in archive.read("keep_one-0.1.0.dist-info/METADATA")
     assert not [name for name in archive.namelist() if "tensorflow" in name]
 
 
+@pytest.mark.toolchain
 def test_auditwheel_confirms_the_tag(made, run, tmp_path):
     python, abi, platforms = made["tag"].split("-")
     widest = platforms.split(".")[-1]
@@ -94,6 +97,7 @@ def test_auditwheel_confirms_the_tag(made, run, tmp_path):
     assert not [name for name in zipfile.ZipFile(repaired).namelist() if ".libs/" in name]
 
 
+@pytest.mark.toolchain
 def test_no_path_of_this_machine_is_in_a_binary(made, tmp_path):
     for library in unpack(made, tmp_path):
         binary = elf.read(library)
@@ -102,11 +106,13 @@ def test_no_path_of_this_machine_is_in_a_binary(made, tmp_path):
         assert bytes(cache.root()) not in content and bytes(made["project"]) not in content
 
 
+@pytest.mark.toolchain
 def test_the_same_sources_elsewhere_give_the_same_bytes(cli, portable, project):
     again = cli("op", "wheel", project, "--json", env={"TZ": "Asia/Tokyo"}, umask=0o077).json
     assert Path(again["wheel"]).read_bytes() == portable["wheel"].read_bytes()
 
 
+@pytest.mark.toolchain
 def test_a_second_run_compiles_nothing(cli, classic, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     ran = cli(
@@ -209,6 +215,7 @@ print(ops.keep_one([4, 5]).numpy(), ops.second([6, 7]).numpy(), ops.third.__name
     assert run(tensorflow("2.14.1"), "-c", code, cwd=tmp_path).endswith("[4 0] [6 0] third\n")
 
 
+@pytest.mark.toolchain
 def test_no_stray_file_is_shipped(several, tmp_path):
     names = zipfile.ZipFile(several["wheel"]).namelist()
     assert sorted(name for name in names if ".so" in name or "compile_commands" in name) == [
@@ -224,6 +231,7 @@ def test_no_stray_file_is_shipped(several, tmp_path):
     assert names.isdisjoint(["keep_one.so", "second.so", "compile_commands.json"])
 
 
+@pytest.mark.toolchain
 def test_an_op_in_two_libraries_is_refused(cli, project):
     table = '[[tool.tfsmith.op]]\nname = "{}"\nsources = ["kernels"]\n'
     settings = (project / "pyproject.toml").read_text().partition("[tool.tfsmith.op]")[0]
@@ -231,6 +239,7 @@ def test_an_op_in_two_libraries_is_refused(cli, project):
     assert cli("op", "wheel", project, "--json", status=1).ids == ["op-in-two-libraries"]
 
 
+@pytest.mark.toolchain
 def test_a_release_that_fails_is_named_and_leaves_no_wheel(cli, project):
     cli("op", "new", project.with_name("old"), "--kind", "basic")
     source = '#include "tensorflow/core/public/version.h"\n'
@@ -244,6 +253,7 @@ def test_a_release_that_fails_is_named_and_leaves_no_wheel(cli, project):
     assert not (project.with_name("old") / "dist").exists()
 
 
+@pytest.mark.toolchain
 def test_a_portable_op_is_tried_in_the_releases_named(cli, project):
     edit(project / "kernels/keep_one.cc", "{float,", "{flaot,")
     ran = cli("op", "wheel", project, "--tf", "2.14.1", "--json", status=1)
@@ -256,6 +266,7 @@ def test_a_classic_op_with_no_release_named_is_not_guessed(cli, tmp_path):
     assert cli("op", "wheel", tmp_path / "old", "--json", status=2).ids == ["wheel-needs-releases"]
 
 
+@pytest.mark.toolchain
 def test_without_conda_forge_the_way_round_is_named(cli, project, empty_cache, tmp_path):
     env = {"TFSMITH_CONDA_CHANNEL": (tmp_path / "absent").as_uri()}
     assert (
@@ -264,6 +275,7 @@ def test_without_conda_forge_the_way_round_is_named(cli, project, empty_cache, t
     )
 
 
+@pytest.mark.toolchain
 def test_another_file_is_replaced_only_by_force(cli, portable, tmp_path):
     (taken := tmp_path / portable["wheel"].name).write_text("mine")
     arguments = ["op", "wheel", portable["project"], "--json", "-o"]
@@ -295,6 +307,7 @@ def test_a_bad_project_is_refused_before_any_compile(cli, project, damage, id):
     assert ran.ids == [id] and "Compile" not in ran.stderr
 
 
+@pytest.mark.toolchain
 def test_what_would_hurt_a_user_is_warned_of_and_the_tag_stays_true(cli, project, run):
     (project / "extra.c").write_text("int extra(void) { return 1; }")
     run("gcc", "-shared", "-fPIC", "extra.c", "-o", "libextra.so", cwd=project)

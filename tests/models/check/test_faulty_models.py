@@ -7,6 +7,8 @@ import saved_models
 import tfsmith
 from tfsmith.toolchain import pythons
 
+pytestmark = pytest.mark.toolchain
+
 RELEASE = "2.22.0"
 CAUSES = {
     "keras3": "variable-not-restored",

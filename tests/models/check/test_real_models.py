@@ -7,6 +7,8 @@ import sys
 import pytest
 import saved_models
 
+pytestmark = pytest.mark.toolchain
+
 RELEASES = ["2.14.1", "2.22.0"]
 
 

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from tfsmith import TfsmithError
 from tfsmith.models.formats import tflite
 
+pytestmark = pytest.mark.toolchain
+
 NAMES = ["dense", "dense_dynamic", "conv", "conv_int8", "flex"]
 WITH_THE_SCHEMA = """
 import json, sys

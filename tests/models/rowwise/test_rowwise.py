@@ -12,6 +12,8 @@ from tfsmith.models import rowwise
 from tfsmith.models.graphs.graph import Graph
 from tfsmith.runtime import messages
 
+pytestmark = pytest.mark.toolchain
+
 SCRIPT = Path(__file__).with_name("random_graphs_script.py")
 RULES = msgspec.toml.decode(Path(rowwise.__file__).with_name("ops.toml").read_bytes())["rules"]
 USUAL = ("dense", "convolutional", "embedding", "attention", "two_towers", "recurrent")

@@ -17,6 +17,7 @@ def disguised(folder, edit):
     return str(folder / "g++")
 
 
+@pytest.mark.toolchain
 def test_cxx_may_hold_a_launcher_and_flags(monkeypatch):
     monkeypatch.setenv("CXX", "env g++ -pipe")
     assert [word.rpartition("/")[2] for word in cxx.choose(NEEDS).argv] == ["env", "g++", "-pipe"]
@@ -36,6 +37,7 @@ def test_a_named_compiler_that_cannot_work_is_refused(tmp_path, edit, cuda, caus
         cxx.choose(cxx.Needs("2.22.0", 17, cxx11_abi=True, cuda=cuda), [disguised(tmp_path, edit)])
 
 
+@pytest.mark.toolchain
 def test_a_default_compiler_that_cannot_work_is_passed_over(tmp_path, monkeypatch):
     found = [
         compilers.describe(disguised(tmp_path, "s/__GNUC__ .*/__GNUC__ 4/")),

@@ -131,6 +131,7 @@ def test_the_hosts_toolkit_of_that_major_version_is_taken(
     assert found.describe() == f"nvcc {chosen} ({found.program}), for sm_90"
 
 
+@pytest.mark.toolchain
 def test_cuda_12_is_provisioned_beside_the_hosts_cuda_13(host_has):
     host_has("13.0")
     found = nvcc.choose("12.5", [])

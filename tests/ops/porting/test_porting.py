@@ -7,6 +7,8 @@ import pytest
 
 import tfsmith
 
+pytestmark = pytest.mark.toolchain
+
 RELEASE = "2.22.0"
 START = '#include "tensorflow/core/framework/op_kernel.h"\nusing namespace tensorflow;\n'
 OLD = {

@@ -18,6 +18,7 @@ from tfsmith.problems import TfsmithError
 slow = pytest.mark.slow
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize(
     ("kind", "release"),
     [

@@ -30,12 +30,14 @@ def outcomes(ran):
     return {one["test"].rpartition("::")[2]: one for one in ran.json["runs"][0]["tests"]}
 
 
+@pytest.mark.toolchain
 def test_a_right_op_passes_every_check(faulty):
     found = outcomes(faulty)
     assert (found["test_right"]["outcome"], found["test_right"]["detail"]) == ("passed", "")
     assert found["test_skipped"]["outcome"] == "skipped"
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize(
     ("case", "message"),
     [
@@ -61,6 +63,7 @@ def test_each_check_catches_its_fault(faulty, case, message):
     assert found["outcome"] == "failed" and message in found["detail"]
 
 
+@pytest.mark.toolchain
 def test_a_crash_names_its_test_and_keeps_the_earlier_results(faulty):
     assert outcomes(faulty)["test_crash"]["outcome"] == "crashed"
     assert faulty.ids == ["op-test-crashed", "op-tests-failed"]
@@ -88,6 +91,7 @@ def test_the_grid_has_a_column_for_each_tensorflow(cli, project, tensorflow):
     assert sorted(project.rglob("*")) == before
 
 
+@pytest.mark.toolchain
 def test_a_test_file_that_cannot_be_imported_fails(cli, project):
     (project / "tests/test_broken.py").write_text("import absent_module\n")
     ran = cli("op", "test", project, "--tf", "2.22.0", "--json", status=1)
@@ -96,6 +100,7 @@ def test_a_test_file_that_cannot_be_imported_fails(cli, project):
     assert found["test_fine"]["outcome"] == "passed"
 
 
+@pytest.mark.toolchain
 def test_every_library_of_a_project_is_built_and_loaded(cli, tmp_path):
     tables = ""
     for name in ("First", "Second"):
@@ -110,6 +115,7 @@ def test_every_library_of_a_project_is_built_and_loaded(cli, tmp_path):
     assert [Path(one).name for one in run["libraries"]] == ["First.so", "Second.so"]
 
 
+@pytest.mark.toolchain
 def test_no_test_is_not_a_pass(cli, project):
     ran = cli("op", "test", project, "--tf", "2.22.0", "-k", "absent", "--json", status=2)
     assert ran.ids == ["no-op-tests"]

@@ -4,6 +4,8 @@ import time
 import pytest
 import servers
 
+pytestmark = pytest.mark.toolchain
+
 PARAMETERS = """
 max_batch_size { value: 10 }
 batch_timeout_micros { value: 700000 }

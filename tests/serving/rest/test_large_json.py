@@ -77,6 +77,7 @@ def test_what_is_not_json_is_refused_wherever_it_is_cut(body, window, share, byt
             in_pieces(damaged, window)
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize("form", ["instances", "inputs"])
 def test_a_large_request_and_its_reply_lose_nothing(server, form):
     values = np.random.default_rng(0).integers(-999, 999, (300, 50, 5)).tolist()

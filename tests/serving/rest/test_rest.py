@@ -6,6 +6,8 @@ from urllib.parse import quote
 import pytest
 import servers
 
+pytestmark = pytest.mark.toolchain
+
 
 def echo(server, dtype, value, status=200):
     return server.ask("echo:predict", {"signature_name": dtype, "inputs": value}, status)

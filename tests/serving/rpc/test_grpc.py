@@ -17,6 +17,8 @@ from tfsmith.runtime.dtypes import DTYPES
 from tfsmith.serving import protos
 from tfsmith.toolchain import pythons, tensorflows
 
+pytestmark = pytest.mark.toolchain
+
 NAMES = [dtype.name for dtype in DTYPES.values() if not dtype.name.startswith("q")]
 FLOAT, INT32, UINT8, STRING, BOOL = 1, 3, 4, 7, 10
 

@@ -2,11 +2,14 @@ import os
 import shutil
 import struct
 
+import pytest
 import saved_models
 import servers
 from servers import eventually, put
 
 from tfsmith.serving import protos
+
+pytestmark = pytest.mark.toolchain
 
 
 def warm_up_with(version, x):

@@ -13,6 +13,8 @@ import pytest
 import servers
 from servers import eventually, predict_request
 
+pytestmark = pytest.mark.toolchain
+
 ROUTE = "/v1/models/hazard:predict"
 CRASH = -1
 

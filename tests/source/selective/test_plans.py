@@ -11,10 +11,10 @@ import runtime_models
 
 from tfsmith import TfsmithError, releases
 from tfsmith.releases import selective
-from tfsmith.source import prepare, steps
+from tfsmith.source import cuts, prepare, steps
 from tfsmith.source.request import BuildRequest
 from tfsmith.source.results import manifest
-from tfsmith.source.selective import kernel_sources, lite_kernels, selection, session_kernels
+from tfsmith.source.selective import kernel_sources, lite_kernels, session_kernels
 
 DEBIAN = ("2.14.1", "--from", "debian")
 
@@ -34,6 +34,7 @@ def lacking(plan):
     return [re.search("lacks (.*), which", warning.summary)[1] for warning in plan.slower]
 
 
+@pytest.mark.toolchain
 def test_lite_keeps_the_kernels_of_every_model_and_no_other(models):
     chosen = plan_for("lite", models / "dense.tflite", models / "conv.tflite").runtime.selection
     assert chosen.kernels == ("CONV_2D", "FULLY_CONNECTED", "MAX_POOL_2D", "RESHAPE", "SOFTMAX")
@@ -48,6 +49,7 @@ def test_every_kernel_of_the_full_lite_library_can_be_chosen(tensorflow_tree):
     assert len(found) == len(re.findall(r"^\s*Add(?:Builtin|Custom)\(", text, re.MULTILINE)) > 150
 
 
+@pytest.mark.toolchain
 def test_a_session_gets_what_it_adds_by_itself(models):
     kernels = plan_for("clib", models / "dense").runtime.selection.kernels
     added = {"RestoreV2", "AssignVariableOp[float32]", "StatefulPartitionedCall"}
@@ -55,6 +57,7 @@ def test_a_session_gets_what_it_adds_by_itself(models):
     assert not [name for name in kernels if name.startswith(("SaveV2", "Conv2D"))]
 
 
+@pytest.mark.toolchain
 def test_a_session_gets_what_the_optimizer_turns_a_loop_into(models):
     kernels = plan_for("clib", models / "loop").runtime.selection.kernels
     assert {"Switch", "Merge", "NextIteration", "Square[float64]"} <= set(kernels)
@@ -76,6 +79,7 @@ def test_with_onednn_every_kernel_of_either_setting_has_a_source(models, tensorf
             assert list(index.sources(kernel.op, kernel.class_name)), kernel
 
 
+@pytest.mark.toolchain
 def test_a_second_model_changes_only_the_sources_that_it_adds_to(models):
     first, both = (
         dict(plan_for("clib", *(models / name for name in names)).runtime.selection.classes)
@@ -117,15 +121,16 @@ def test_a_registration_counts_in_an_included_header_and_not_in_a_comment(tmp_pa
 
 def test_the_edits_go_into_a_copy(models, tensorflow_tree):
     plan = plan_for("clib", models / "frozen.pb")
-    assert plan.preparations[0].title == "Copy the source and apply the patch"
-    assert "NO_LLVM_SUPPORT=1" in plan.runtime.selection.patch.text
+    assert plan.preparations[0].title == "Copy the source"
+    assert '["NO_LLVM_SUPPORT=1"]' in [edit.new for cut in plan.cuts for edit in cut.edits]
     assert not plan.pinned.patches
 
 
+@pytest.mark.toolchain
 def test_a_checkout_whose_lines_differ_is_told_which(models, tmp_path):
-    request = BuildRequest(str(tmp_path), "clib", models=(str(models / "dense"),))
+    plan = plan_for("clib", models / "dense")
     with pytest.raises(TfsmithError, match=r"edit-does-not-apply.*optimizers/BUILD"):
-        selection.select(request, releases.recipe(releases.resolve("2.14.1"), "linux"), tmp_path)
+        cuts.check(plan.cuts, tmp_path)
 
 
 @pytest.fixture
@@ -143,6 +148,7 @@ def bad(models):
     return lambda name: name if Path(name).exists() or name == "absent" else models / name
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize(
     ("target", "name", "id", "said"),
     [
@@ -171,6 +177,7 @@ def test_a_wrong_model_is_refused_before_anything_compiles(cli, bad, target, nam
     assert "Configure" not in ran.stderr
 
 
+@pytest.mark.toolchain
 def test_a_models_name_can_be_anything(cli, models):
     name = "my 模型 $x's.TFLITE"
     shutil.copy(models / "dense.tflite", name)
@@ -178,6 +185,7 @@ def test_a_models_name_can_be_anything(cli, models):
     assert [c["value"] for c in choices if c["name"] == "kernels"] == ["FULLY_CONNECTED, SOFTMAX"]
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize(
     ("version", "target", "name"), [("2.5.3", "lite", "dense.tflite"), ("2.22", "clib", "dense")]
 )
@@ -200,13 +208,15 @@ def test_the_upstream_route_plans_the_same_library(models, tensorflow_tree):
     )
 
 
+@pytest.mark.toolchain
 def test_each_fast_path_that_a_result_lacks_is_named(models):
     assert lacking(plan_for("lite", disable=("xnnpack",))) == ["XNNPACK"]
     assert lacking(plan_for("lite", models / "conv_int8.tflite")) == []
     dynamic = "XNNPACK for dynamic-range quantization"
     assert lacking(plan_for("lite", models / "dense_dynamic.tflite")) == [dynamic]
     assert dynamic in lacking(plan_for("lite"))
-    assert lacking(plan_for("clib", models / "dense")) == ["AVX", "oneDNN"]
+    assert lacking(plan_for("clib", models / "dense", cpu="noavx")) == ["AVX", "oneDNN"]
+    assert lacking(plan_for("clib", models / "dense")) == ["oneDNN"]
     assert lacking(plan_for("clib", models / "dense", cpu="avx2")) == ["oneDNN"]
     wheel = BuildRequest("2.22", cpu="avx2", disable=("xla",), platform="linux")
     assert lacking(prepare.plan(wheel)) == ["XLA"]
@@ -214,7 +224,7 @@ def test_each_fast_path_that_a_result_lacks_is_named(models):
 
 def test_the_plan_names_what_is_prebuilt(cli):
     said = cli("plan", *DEBIAN, "--target", "lite").stdout
-    assert re.search(r"prebuilt +ruy, .*\n +each is a prebuilt binary", said)
+    assert re.search(r"prebuilt +flatc, libflatbuffers, ruy\n +each is a prebuilt binary", said)
 
 
 def test_a_released_manifest_plans_the_inputs_that_it_was_built_from():

@@ -77,7 +77,7 @@ def _pick(builder: PlanBuilder) -> tuple[BuildCompiler, str]:
     if builder.request.compiler:
         return _asked_for(builder, spans), f"as asked; {takes}"
     if builder.route.quick_clang:
-        reason = f"{takes}; this clang compiles in half the time, and makes faster kernels"
+        reason = f"{takes}; clang gains more from precompiled headers"
         return _provision(builder, "clang", builder.route.quick_clang), reason
     if builder.recipe.hermetic_clang.value and builder.system == "linux":
         return _hermetic(builder), "Bazel downloads the Clang that this release was tested with"

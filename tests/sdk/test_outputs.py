@@ -287,6 +287,20 @@ def test_an_edit_of_the_same_size_is_noticed_in_an_sdk_of_version_1(kit, version
     assert refusal(sdk.write, kit, version_1).evidence == ("include/old/old.h",)
 
 
+def test_an_sdk_of_version_2_is_replaced_unless_it_was_edited(kit, tmp_path):
+    """The fixture keeps the manifest, and two of the pieces that were written with it."""
+    stored = Path(__file__).with_name("formats") / "sdk-2"
+    header = "include/tensorflow/c/c_api.h"
+    folder = shutil.copytree(stored, tmp_path / "sdk")
+    sdk.write(kit, folder)
+    assert "old" not in (folder / header).read_text()
+
+    edited = shutil.copytree(stored, tmp_path / "edited")
+    (edited / header).write_text("mine")
+    assert refusal(sdk.write, kit, edited).evidence == ("include/tensorflow",)
+    assert (edited / header).read_text() == "mine"
+
+
 def test_a_wheel_with_a_local_version_gives_its_release_and_its_licence(small_build, tmp_path):
     site = write(
         tmp_path / "site",

@@ -57,7 +57,7 @@ def test_lite_for_models_keeps_the_c_api_and_compiles_no_kernel_again(build):
     whole, size = exported(LITE), Path(LITE).stat().st_size
     result = build("lite", "conv.tflite", "conv_int8.tflite")
     assert [run["delegated"] for run in compared(result)] == [True, True]
-    assert result["actions"]["local"] < 5
+    assert result["actions"]["local"] <= 5  # the resolver, the delegate, two stubs and the link
     assert exported(LITE) == whole
     assert Path(LITE).stat().st_size < size * 0.6
 

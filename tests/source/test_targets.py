@@ -15,6 +15,7 @@ from tfsmith.source.results import manifest
 
 WITH_AVX2 = cpus.features("haswell", "x86_64")
 WITHOUT_AVX = cpus.features("nehalem", "x86_64")
+PINS_2 = Path(__file__).with_name("formats") / "manifest-1-pins-2.json"
 
 
 def debian(target="wheel", features=WITH_AVX2, programs=PROGRAMS, **options):
@@ -91,9 +92,18 @@ def test_the_default_processor_is_the_stock_binarys(platform, release, target, f
     assert not [each for each in plan.every_warning if "AVX" in each.summary]
 
 
+def test_a_manifest_of_the_second_pins_plans_only_the_inputs_that_it_records():
+    request = manifest.read(PINS_2).request
+    plan = on("debian12", request, compilers=(gcc("12.2.0"),))
+    planned = {step.sha256 for step in of_kind(plan, steps.Download)}
+    assert len(planned) > 15
+    assert planned <= set(json.loads(PINS_2.read_text())["inputs"].values())
+    assert dict(plan.tools)["gcc"] == "12.2.0"
+
+
 def test_a_manifest_from_before_that_default_repeats_its_own_processor(tmp_path):
-    stored = json.loads(Path(__file__).with_name("formats").joinpath("manifest-1.json").read_text())
-    stored["request"] = {"source": "2.14.1", "origin": "debian", "cpu_flags": [], "pins": 2}
+    stored = json.loads(PINS_2.read_text())
+    stored["request"]["target"] = "wheel"
     (tmp_path / "old.json").write_text(json.dumps(stored))
     request = manifest.read(tmp_path / "old.json").request
     plan = on("debian12", request, cpu_features=WITH_AVX2, compilers=(gcc("12.2.0"),))

@@ -1,0 +1,1 @@
+int TF_SessionRun(void); /* old */

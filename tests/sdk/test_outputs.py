@@ -297,7 +297,7 @@ def test_an_sdk_of_version_2_is_replaced_unless_it_was_edited(kit, tmp_path):
 
     edited = shutil.copytree(stored, tmp_path / "edited")
     (edited / header).write_text("mine")
-    assert refusal(sdk.write, kit, edited).evidence == ("include/tensorflow",)
+    assert refusal(sdk.write, kit, edited).evidence == (header,)
     assert (edited / header).read_text() == "mine"
 
 

@@ -2,7 +2,7 @@
 
     python scripts/lock_conda.py [--new]
 
-Run it to take newer packages, and then `scripts/test -m slow tests/source/test_compilers.py`. With
+Run it to take newer packages, and then `scripts/test -m slow tests/source/planning/test_compilers.py`. With
 --new it solves only the environments that have no lock yet. Each environment is
 solved for the oldest glibc that allows it, so that the lock serves old systems too.
 """

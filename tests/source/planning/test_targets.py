@@ -15,7 +15,7 @@ from tfsmith.source.results import manifest
 
 WITH_AVX2 = cpus.features("haswell", "x86_64")
 WITHOUT_AVX = cpus.features("nehalem", "x86_64")
-PINS_2 = Path(__file__).with_name("formats") / "manifest-1-pins-2.json"
+PINS_2 = Path(__file__).parents[1] / "formats/manifest-1-pins-2.json"
 
 
 def debian(target="wheel", features=WITH_AVX2, programs=PROGRAMS, **options):

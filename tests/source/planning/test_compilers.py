@@ -60,5 +60,5 @@ def test_one_of_tensorflows_gpu_kernels_compiles_with_a_provisioned_nvcc(cli):
 
 @pytest.mark.slow
 def test_the_release_table_agrees_with_the_registries():
-    script = Path(__file__).parents[2] / "scripts/check_releases.py"
+    script = Path(__file__).parents[3] / "scripts/check_releases.py"
     assert subprocess.check_output([sys.executable, script]).endswith(b"The table agrees.\n")

@@ -2,9 +2,9 @@
 
     python scripts/lock_conda.py [--new]
 
-Run it to take newer packages, and then `scripts/test -m slow tests/source/planning/test_compilers.py`. With
---new it solves only the environments that have no lock yet. Each environment is
-solved for the oldest glibc that allows it, so that the lock serves old systems too.
+Run it to take newer packages, and then the slow tests of tests/source/planning/test_compilers.py.
+With --new it solves only the environments that have no lock yet. Each environment is solved for
+the oldest glibc that allows it, so that the lock serves old systems too.
 """
 
 import asyncio

@@ -35,14 +35,16 @@ def contents(folder):
 
 @pytest.fixture(scope="module")
 def tune(tensorflow):
-    """Tunes as if each of the named candidates won its race, and tries no other."""
+    """Tunes as if each of the named candidates won its race, or had those `outcomes`."""
 
-    def run(folder, output, *names, **options):
+    def run(folder, output, *names, outcomes=(), **options):
+        outcomes = iter(outcomes)
+
         def only(function):
             return lambda *given: (one for one in function(*given) if one.name in names)
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(races, "race", lambda *_: races.Race(2, 0.001, "faster"))
+            patch.setattr(races, "race", lambda *_: next(outcomes, races.Race(2, 0.001, "faster")))
             patch.setattr(candidates, "of_engine", only(candidates.of_engine))
             patch.setattr(candidates, "of_sharing", only(candidates.of_sharing))
             patch.setattr("tfsmith.host.resources.cores", lambda: 2)
@@ -101,6 +103,13 @@ def test_small_batches_take_a_crowd_and_a_larger_request(tune, tmp_path, origina
         )
         rows = server.ask("dense:predict", {"instances": ROWS["instances"] * 5})["predictions"]
         assert np.allclose(rows, original[0] * 5, atol=1e-6)
+
+
+@pytest.mark.parametrize(("ratio", "engine", "workers"), [(0.8, "lite", 2), (0.4, "session", 1)])
+def test_lite_that_lost_narrowly_is_tried_with_workers(tune, tmp_path, ratio, engine, workers):
+    lost = races.Race(ratio, 0.001, "slower")
+    found, _ = tune(model("dense"), tmp_path / "dense", "Lite", outcomes=[lost])
+    assert (found.settings.engine, found.settings.workers) == (engine, workers)
 
 
 @pytest.mark.parametrize("name", ["frozen", "XLA"])

@@ -1,14 +1,16 @@
 """The changes that a tuning tries, in order. Each is made to the best settings so far."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tfsmith.models.formats.tuning import Goal, Settings
+from tfsmith.tuning.report import Row
 from tfsmith.tuning.subjects import Subject
 
 ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
 BATCH_ROWS = (8, 4)
+LITE = {"engine": "lite", "onednn": None}
 
 
 class Change(NamedTuple):
@@ -37,7 +39,7 @@ def of_engine(subject: Subject, goal: Goal, tags: tuple[str, ...]) -> Iterator[C
     compiles = "it would compile again for each size of input" if subject.has_free_sizes else None
     no_xla = other_tags or compiles or subject.why_no_compiler
     yield Change("XLA", {"engine": "xla"}, kept or no_xla)
-    yield Change("Lite", {"engine": "lite", "onednn": None}, kept or subject.why_no_compiler)
+    yield Change("Lite", LITE, kept or subject.why_no_compiler)
 
 
 def of_sharing(subject: Subject, goal: Goal, best: Settings, workers: int) -> Iterator[Change]:
@@ -53,3 +55,22 @@ def of_sharing(subject: Subject, goal: Goal, best: Settings, workers: int) -> It
         yield Change(f"{workers} workers", {"workers": workers}, subject.why_one_worker)
     yield Change("one thread a call", {"threads": "one"})
     yield Change("every core a call", {"threads": "all"})
+
+
+def of_lite_again(
+    subject: Subject, goal: Goal, rows: Sequence[Row], workers: int
+) -> Iterator[Change]:
+    """Yield Lite with a worker for each core, if it lost with one, but by less than those give.
+
+    A session spreads one batch over the cores, where Lite does best with a small batch on each.
+    """
+    if goal != "throughput" or workers < 2 or subject.why_one_worker:
+        return
+    best_gain = max(row.gain or 0 for row in rows)
+    for row in rows:
+        has_lost = row.name == "Lite" and row.verdict in ("slower", "within_noise")
+        if has_lost and row.gain and row.gain * workers > best_gain:
+            values = {**LITE, "workers": workers, "threads": "measured"}
+            if not subject.why_no_batches:
+                values |= {"batching": True, "batch_rows": min(BATCH_ROWS)}
+            yield Change(f"Lite in {workers} workers", values)

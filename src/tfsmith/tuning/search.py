@@ -112,6 +112,8 @@ class _Search:
         workers = min(resources.cores(), fitting, tuning.MAX_WORKERS)
         for change in candidates.of_sharing(self.subject, job.goal, self.best.settings, workers):
             self._try(change)
+        for change in candidates.of_lite_again(self.subject, job.goal, tuple(self.rows), workers):
+            self._try(change)
 
     def _try(self, change: Change) -> None:
         settings = replace(self.best.settings, **change.values)

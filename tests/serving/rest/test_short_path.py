@@ -69,10 +69,10 @@ def test_what_the_schema_reads_is_what_the_general_reader_does(number):
     assert taken > 100
 
 
-def reply_on(replies):
+def reply_on(replies, read=json.loads):
     status = int(replies.readline().split()[1])
     headers = dict(row.split(b": ") for row in iter(replies.readline, b"\r\n"))
-    return status, json.loads(replies.read(int(headers[b"content-length"])))
+    return status, read(replies.read(int(headers[b"content-length"])))
 
 
 @pytest.mark.toolchain
@@ -112,3 +112,30 @@ def test_a_prediction_can_be_sent_as_a_message(server):
     assert np.array_equal(tensor_protos.read(response.outputs["y"], DTYPES[1]), [[2, 4], [6, 8]])
     status, reply = server.send("/v1/models/scale:predict", b"{}", kind)
     assert status == 400 and b"not a valid PredictRequest" in reply
+
+
+@pytest.mark.toolchain
+@pytest.mark.parametrize(
+    ("rows", "sent"), [(1, 2), (2000, 4000), (20_000, 40_000), (100_000, 1), (1 << 17, 1)]
+)
+def test_messages_of_any_size_are_answered_again_and_again(server, rows, sent):
+    """The last value that is sent fills the tensor, so a short body can ask for a long answer."""
+    x = {"dtype": 1, "shape": [rows, 2], "float_val": [2] * sent}
+    body = predict_request("", x=x).SerializeToString()
+    head = HEAD.replace(b"23", b"%d\r\nContent-Type: Application/X-Protobuf; a=b" % len(body))
+    with socket.create_connection(server.address) as line, line.makefile("rb") as replies:
+        for _ in range(3):
+            line.sendall(head + body)
+            status, response = reply_on(replies, protos.serving("PredictResponse").FromString)
+            y = tensor_protos.read(response.outputs["y"], DTYPES[1])
+            assert status == 200 and np.array_equal(y, np.full((rows, 2), 6))
+
+
+@pytest.mark.toolchain
+def test_the_bytes_of_a_known_head_are_given_back(server):
+    """All of these together are more than the 8 MiB that this server may hold."""
+    body = b'{"instances": [[1, 1]]}'.ljust(30_000)
+    with socket.create_connection(server.address) as line, line.makefile("rb") as replies:
+        for _ in range(400):
+            line.sendall(HEAD.replace(b"23", b"30000") + body)
+            assert reply_on(replies) == (200, {"predictions": [[3, 3]]})

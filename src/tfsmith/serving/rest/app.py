@@ -18,6 +18,8 @@ from tfsmith.serving.options import Rest
 from tfsmith.serving.rest import binary, replies, routes
 from tfsmith.serving.rest.exchanges import JSON, PROTOBUF, Reply, Request, error_reply
 from tfsmith.serving.rest.spools import Spool
+from tfsmith.serving.rpc import methods
+from tfsmith.serving.rpc.methods import Prediction
 
 CORS = (
     b"access-control-allow-origin: *\r\n"
@@ -25,6 +27,7 @@ CORS = (
     b"access-control-allow-headers: Content-Type\r\n"
 )
 STEP_BYTES = 64 << 10  # bytes that are unpacked or written before other clients get a turn
+UNCOUNTED_BYTES = 8 << 10  # of a small prediction, which no limit on bytes needs to count
 # As in TensorFlow Serving's http_server.cc. The rest are 500.
 HTTP_STATUS = {
     Code.CANCELLED: 499,
@@ -70,6 +73,7 @@ class App:
         self._headers = JSON
         if options.cors:
             self._headers += CORS
+        self._message_headers = self._headers.replace(b"application/json", PROTOBUF)
 
     @property
     def draining(self) -> bool:
@@ -85,6 +89,8 @@ class App:
         if not request.route:
             return
         request.model = request.route.address.model
+        media_type = request.headers.get(b"content-type", b"").partition(b";")[0]
+        request.is_protobuf = media_type.strip().lower() == PROTOBUF
         request.body = Spool(self._limits.request_bytes)
         declared = int(request.headers.get(b"content-length", 0))
         try:
@@ -121,31 +127,38 @@ class App:
             self.predict(request, bytes(request.take_body().content()), send)
             return
         request.caller.deadline = time.monotonic() + self._timeout
-        request.job = self._loop.create_task(self._deliver(request, self._answer, send))
+        self._start_task(request, self._answer, send)
 
     def predict(self, request: Request, body: bytes, send: Send) -> None:
-        """Start on a small prediction in plain JSON, which `answer` would do too.
+        """Start on a small prediction that is not compressed, which `answer` would do too.
 
         This commonest request takes no task and no future, which cost as much as a small model.
         """
-        assert request.route
         request.is_quick = True
-        caller = request.caller
-        caller.deadline = time.monotonic() + self._timeout
+        request.caller.deadline = time.monotonic() + self._timeout
         try:
-            signature, given, rows = routes.read_small(self._service, request.route, body, caller)
-            reply = partial(self._predicted, request, signature, rows, send)
-            request.job = self._scheduler.submit(signature, given, caller, reply)
+            if len(body) > UNCOUNTED_BYTES and not request.held:
+                self._hold(request, len(body))
+            if request.is_protobuf:
+                self._start_message(request, body, send)
+            else:
+                self._start_json(request, body, send)
         except Exception as error:
             self._loop.call_soon(send, self._failed(request, metrics.as_status(error)))
 
     def _is_small_prediction(self, request: Request) -> bool:
         if not (request.route and request.body and routes.is_small(request.route, request.body)):
             return False
-        is_plain_json = b"content-encoding" not in request.headers and not request.is_protobuf
-        return is_plain_json and self._service.published.is_set()
+        return b"content-encoding" not in request.headers and self._service.published.is_set()
 
-    def _predicted(
+    def _start_json(self, request: Request, body: bytes, send: Send) -> None:
+        assert request.route
+        caller = request.caller
+        signature, given, rows = routes.read_small(self._service, request.route, body, caller)
+        reply = partial(self._send_json, request, signature, rows, send)
+        request.job = self._scheduler.submit(signature, given, caller, reply)
+
+    def _send_json(
         self, request: Request, signature: Signature, rows: bool, send: Send, outcome: Outcome
     ) -> None:
         if isinstance(outcome, StatusError):
@@ -160,8 +173,46 @@ class App:
             self._done(request, Code.OK, 200)
             send((200, self._headers, [text]))
         else:
-            gather = partial(self._gather, text)
-            request.job = self._loop.create_task(self._deliver(request, gather, send))
+            self._start_task(request, partial(self._gather, text), send)
+
+    def _start_message(self, request: Request, body: bytes, send: Send) -> None:
+        assert request.route
+        caller = request.caller
+        prediction = binary.read_small(self._service, request.route, body, caller)
+        if prediction.size > len(body) + UNCOUNTED_BYTES:  # a few values can declare a vast tensor
+            run = partial(binary.run, self._service, prediction, caller)
+            self._start_task(request, partial(self._await_message, run), send)
+            return
+        reply = partial(self._send_message, request, prediction, send)
+        request.job = self._scheduler.submit(
+            prediction.signature, prediction.inputs(), caller, reply, prediction.wanted
+        )
+
+    def _send_message(
+        self, request: Request, prediction: Prediction, send: Send, outcome: Outcome
+    ) -> None:
+        if isinstance(outcome, StatusError):
+            send(self._failed(request, outcome))
+            return
+        if methods.bytes_of(outcome) >= methods.LARGE_BYTES:
+            write = partial(asyncio.to_thread, binary.write, prediction, outcome)
+            self._start_task(request, partial(self._await_message, write), send)
+            return
+        try:
+            body = binary.write(prediction, outcome)
+        except Exception as error:
+            send(self._failed(request, metrics.as_status(error)))
+            return
+        self._done(request, Code.OK, 200)
+        send((200, self._message_headers, [body]))
+
+    async def _await_message(self, make: Callable[[], Awaitable[bytes]], _: Request) -> Content:
+        return self._message_headers, [await make()]
+
+    def _start_task(
+        self, request: Request, answer: Callable[[Request], Awaitable[Content]], send: Send
+    ) -> None:
+        request.job = self._loop.create_task(self._deliver(request, answer, send))
 
     async def _deliver(
         self, request: Request, answer: Callable[[Request], Awaitable[Content]], send: Send
@@ -186,7 +237,7 @@ class App:
             await self._inflate(request)
         if request.is_protobuf and route.method == "predict":
             body = await binary.predict(self._service, route, request.take_body(), request.caller)
-            return self._headers.replace(b"application/json", PROTOBUF), [body]
+            return self._message_headers, [body]
         text = await routes.infer(self._service, route, request.take_body(), request.caller)
         if isinstance(text, bytes):
             return self._headers, [text]
@@ -249,9 +300,12 @@ class App:
 
     def _keep(self, request: Request, body: Spool, data: bytes) -> None:
         self._check_size(body.size + len(data))
-        self._scheduler.hold(request.model, len(data))
-        request.held += len(data)
+        self._hold(request, len(data))
         body.add(data)
+
+    def _hold(self, request: Request, size: int) -> None:
+        self._scheduler.hold(request.model, size)
+        request.held += size
 
     def _check_size(self, size: int) -> None:
         if size > self._limits.request_bytes:

@@ -22,7 +22,8 @@ MAX_HEAD_BYTES = 64 << 10
 MAX_PIPELINED = 256
 PROBE_SECONDS = 0.05
 MAX_KNOWN_HEADS = 1024
-MAX_KNOWN_BYTES = 8 << 10  # of such a request, which no limit on bytes needs to count
+MAX_KNOWN_HEAD_BYTES = 8 << 10
+MAX_KNOWN_BYTES = 64 << 10  # of a request whose head is looked up
 
 _PHRASES = {status.value: status.phrase for status in HTTPStatus} | {499: "Client Closed Request"}
 _STATUS_LINES = {code: f"HTTP/1.1 {code} {text}\r\n".encode() for code, text in _PHRASES.items()}
@@ -54,7 +55,8 @@ class Connections:
         head, _, body = data.partition(b"\r\n\r\n")
         is_whole = request.headers.get(b"content-length") == b"%d" % len(body)
         is_plain = request.keep_alive and request.headers.keys().isdisjoint(_ACTED_ON)
-        if request.is_quick and is_whole and is_plain and head.startswith(b"POST "):
+        is_short = len(head) <= MAX_KNOWN_HEAD_BYTES
+        if request.is_quick and is_whole and is_plain and is_short and head.startswith(b"POST "):
             if len(self.known) >= MAX_KNOWN_HEADS:
                 self.known.clear()
             self.known[head] = (request.again("", bool), len(body))

@@ -24,7 +24,8 @@ class Request:
 
     `refusal` is set if it is refused before its body is whole. `held` bytes count against the
     worker's limit. `job` is what works on its answer, until it `is_done`. One that
-    `is_quick` is a small prediction in plain JSON.
+    `is_quick` is a small prediction that is not compressed. The body of one that `is_protobuf` is a
+    PredictRequest, and not JSON.
     """
 
     verb = b""
@@ -40,6 +41,7 @@ class Request:
     job: "asyncio.Task[None] | runs.Request | None" = None
     is_done = False
     is_quick = False
+    is_protobuf = False
 
     def __init__(self, peer: str, gone: Callable[[], bool]) -> None:
         self.peer = peer
@@ -52,14 +54,11 @@ class Request:
         request.verb = self.verb
         request.target = self.target
         request.route = self.route
+        request.model = self.model
+        request.is_protobuf = self.is_protobuf
         request.keep_alive = True
         request.start = time.monotonic()
         return request
-
-    @property
-    def is_protobuf(self) -> bool:
-        """Whether its body is a PredictRequest, and not JSON."""
-        return self.headers.get(b"content-type") == PROTOBUF
 
     def take_body(self) -> Spool:
         """Return the body and let go of it, so that it is freed as soon as it has been read."""

@@ -50,6 +50,58 @@ def address(spec: Any) -> Address:
     return Address(spec.name, None, None)
 
 
+class Prediction:
+    """A PredictRequest that suits its signature. Raises StatusError.
+
+    `size` is a bound on the memory that its tensors take, which may be `limit` at most.
+    """
+
+    __slots__ = ("_request", "_response", "signature", "size", "wanted")
+
+    def __init__(self, request: Any, servable: Servable, caller: Caller, limit: int) -> None:
+        self._request = request
+        self._response = protos.serving("PredictResponse")()
+        spec = request.model_spec
+        self.signature = _signature(servable, spec, self._response, caller, predicts=True)
+        self.signature.require_method("predict", "classify", "regress")
+        self.size = _declared_bytes(request, self.signature, limit)
+        self.wanted = request.output_filter
+
+    def inputs(self) -> Tensors:
+        """Return its tensors. Raises StatusError."""
+        given = {}
+        for key, proto in self._request.inputs.items():
+            try:
+                given[key] = tensor_protos.read(proto, self.signature.inputs[key].dtype)
+            except ValueError as fault:
+                raise invalid_input(key, fault) from None
+        return given
+
+    def response(self, outputs: Tensors, as_content: bool) -> Any:
+        """Return the PredictResponse with these outputs."""
+        response = self._response
+        for key, array in outputs.items():
+            dtype = self.signature.outputs[key].dtype
+            tensor_protos.write(response.outputs[key], array, dtype, as_content=as_content)
+        return response
+
+    async def run(self, scheduler: Scheduler, caller: Caller, as_content: bool) -> Any:
+        """Return its PredictResponse. Raises StatusError."""
+        signature = self.signature
+        scheduler.hold(signature.model, self.size)
+        try:
+            given = await convert(self.size, self.inputs)
+            outputs = await scheduler.run(signature, given, caller, self.wanted)
+        finally:
+            scheduler.release(signature.model, self.size)
+        return await convert(bytes_of(outputs), self.response, outputs, as_content)
+
+
+def bytes_of(tensors: Tensors) -> int:
+    """Return the size of some tensors, as `convert` takes it."""
+    return sum(array.nbytes for array in tensors.values())
+
+
 class Inference:
     """The methods that run a model. `find` gives the version that a ModelSpec means."""
 
@@ -62,19 +114,9 @@ class Inference:
 
     async def predict(self, request: Any, caller: Caller) -> Any:
         """Return a PredictResponse."""
-        response = protos.serving("PredictResponse")()
-        signature = self._signature(request.model_spec, response, caller, predicts=True)
-        signature.require_method("predict", "classify", "regress")
-        size = self._declared_bytes(request, signature)
-        self._scheduler.hold(signature.model, size)
-        try:
-            given = await convert(size, _read_inputs, request, signature)
-            outputs = await self._scheduler.run(signature, given, caller, request.output_filter)
-        finally:
-            self._scheduler.release(signature.model, size)
-        size = sum(array.nbytes for array in outputs.values())
-        await convert(size, self._write_outputs, response, outputs, signature)
-        return response
+        limit = self._scheduler.limits.request_bytes
+        prediction = Prediction(request, self._find(request.model_spec), caller, limit)
+        return await prediction.run(self._scheduler, caller, self._as_content)
 
     async def classify(self, request: Any, caller: Caller) -> Any:
         """Return a ClassificationResponse."""
@@ -107,44 +149,8 @@ class Inference:
                 raise invalid(f"the method {quoted(task.method_name)} is not classify or regress")
         return response
 
-    def _write_outputs(self, response: Any, outputs: Tensors, signature: Signature) -> None:
-        for key, array in outputs.items():
-            dtype = signature.outputs[key].dtype
-            tensor_protos.write(response.outputs[key], array, dtype, as_content=self._as_content)
-
-    def _signature(
-        self, spec: Any, response: Any, caller: Caller, *, predicts: bool = False
-    ) -> Signature:
-        """Return the signature that a ModelSpec means, and name it in the response."""
-        servable = self._find(spec)
-        caller.version = servable.number
-        try:
-            signature = servable.signature(spec.signature_name)
-        except StatusError as error:
-            if predicts and not servable.strict:  # Serving's code, for this one method
-                raise StatusError(Code.FAILED_PRECONDITION, error.message) from None
-            raise
-        _name_version(response, servable)
-        response.model_spec.signature_name = signature.name
-        return signature
-
-    def _declared_bytes(self, request: Any, signature: Signature) -> int:
-        """Check the inputs' types, and return a bound on the memory that their tensors take."""
-        limit = self._scheduler.limits.request_bytes
-        total = 0
-        for key, proto in request.inputs.items():
-            dtype = signature.input(key).dtype
-            if proto.dtype != dtype.number:
-                sent = tensor_protos.dtype_name(proto.dtype)
-                wanted = tensor_protos.dtype_name(dtype.number)
-                raise invalid_input(key, f"has dtype {sent}, but must be {wanted}")
-            try:
-                total += tensor_protos.declared_bytes(proto, dtype)
-            except ValueError as fault:
-                raise invalid_input(key, fault) from None
-            if total > limit:
-                raise invalid_input(key, f"declares more than {limit >> 20} MiB of tensors")
-        return total
+    def _signature(self, spec: Any, response: Any, caller: Caller) -> Signature:
+        return _signature(self._find(spec), spec, response, caller)
 
     async def _classify(
         self, signature: Signature, records: Examples, caller: Caller, result: Any
@@ -159,14 +165,38 @@ class Inference:
         await convert(values.size * MESSAGE_COST, _write_values, result, values)
 
 
-def _read_inputs(request: Any, signature: Signature) -> Tensors:
-    given = {}
+def _signature(
+    servable: Servable, spec: Any, response: Any, caller: Caller, *, predicts: bool = False
+) -> Signature:
+    """Return the signature that a ModelSpec means, and name it in the response."""
+    caller.version = servable.number
+    try:
+        signature = servable.signature(spec.signature_name)
+    except StatusError as error:
+        if predicts and not servable.strict:  # Serving's code, for this one method
+            raise StatusError(Code.FAILED_PRECONDITION, error.message) from None
+        raise
+    _name_version(response, servable)
+    response.model_spec.signature_name = signature.name
+    return signature
+
+
+def _declared_bytes(request: Any, signature: Signature, limit: int) -> int:
+    """Check the inputs' types, and return a bound on the memory that their tensors take."""
+    total = 0
     for key, proto in request.inputs.items():
+        dtype = signature.input(key).dtype
+        if proto.dtype != dtype.number:
+            sent = tensor_protos.dtype_name(proto.dtype)
+            wanted = tensor_protos.dtype_name(dtype.number)
+            raise invalid_input(key, f"has dtype {sent}, but must be {wanted}")
         try:
-            given[key] = tensor_protos.read(proto, signature.inputs[key].dtype)
+            total += tensor_protos.declared_bytes(proto, dtype)
         except ValueError as fault:
             raise invalid_input(key, fault) from None
-    return given
+        if total > limit:
+            raise invalid_input(key, f"declares more than {limit >> 20} MiB of tensors")
+    return total
 
 
 def _write_classes(result: Any, classes: Array, scores: Array) -> None:

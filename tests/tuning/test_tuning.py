@@ -130,10 +130,20 @@ def test_an_index_out_of_range_is_still_refused(tune, tmp_path, name):
             server.ask("m:predict", {"instances": [[0, 0, index]]}, 400)
 
 
-def test_an_engine_that_drops_an_assertion_does_not_count(tune, tmp_path):
-    found, rows = tune(model("checked"), tmp_path / "out", "Lite")
-    assert (found.settings, rows["Lite"].verdict) == (tuning.Settings(), "unfit")
-    assert "which the original refuses" in rows["Lite"].reason
+@pytest.mark.parametrize(
+    ("name", "engine", "words"),
+    [
+        ("checked", "Lite", "which the original refuses"),
+        ("marks", "XLA", "which the original refuses"),
+        ("entry", "XLA", "again for each new value"),
+    ],
+)
+def test_an_engine_that_drops_a_check_or_keeps_compiling_does_not_count(
+    tune, tmp_path, name, engine, words
+):
+    found, rows = tune(model(name), tmp_path / "out", engine)
+    assert (found.settings, rows[engine].verdict) == (tuning.Settings(), "unfit")
+    assert words in rows[engine].reason
 
 
 def test_a_model_with_state_keeps_its_engine_and_its_one_worker(tune, tmp_path):

@@ -2,6 +2,7 @@
 # mypy: ignore-errors
 
 import json
+import re
 import sys
 
 import tensorflow as tf
@@ -36,11 +37,25 @@ def _compiled(function):
     results = [op.outputs[0] for op in function.graph.get_operations() if op.type in LOOKUPS]
     looked_up = [tensor for tensor in results if tensor.dtype.is_floating]
     if not looked_up:
-        return tf.function(function, autograph=False, jit_compile=True)
+        return _for_any_values(function)
     look_up = function.prune(function.inputs, looked_up)
     rest = function.prune([*function.inputs, *looked_up], function.outputs)
-    compiled = tf.function(rest, autograph=False, jit_compile=True)
+    compiled = _for_any_values(rest)
     return lambda *inputs: compiled(*inputs, *look_up(*inputs))
+
+
+def _for_any_values(function):
+    """Return it for XLA. Raises ValueError if XLA would compile it again for each new value.
+
+    XLA makes a constant of an input that decides a size or a slice, which is then no parameter.
+    """
+    compiled = tf.function(function, autograph=False, jit_compile=True)
+    ones = [tf.ones([size or 1 for size in one.shape], one.dtype) for one in function.inputs]
+    hlo = compiled.experimental_get_compiler_ir(*ones)(stage="hlo")
+    parameters = re.search(r"^ENTRY \S+ \((.*)\) ->", hlo, re.MULTILINE).group(1)
+    if parameters.count(":") < len(ones):
+        raise ValueError("XLA would compile it again for each new value of an input")
+    return compiled
 
 
 def _frozen(signature, *, compiles):

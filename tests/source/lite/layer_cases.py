@@ -69,6 +69,21 @@ def test_xnnpack_takes_a_model_with_a_free_batch_size(name, way):
         assert last_op(model) == "DELEGATE"
 
 
+@pytest.mark.parametrize("name", ["dense_rows", "einsum", "transformer"])
+def test_nan_reaches_the_same_outputs_without_xnnpack(name):
+    found = []
+    for runtime in (ours, stock):
+        model = load(runtime, Path(os.environ["LAYERS"], f"{name}-float.tflite"), PLAIN)
+        model.allocate_tensors()
+        (given,) = model.get_input_details()
+        values = np.ones(given["shape"], np.float32)
+        values.flat[0] = np.nan
+        model.set_tensor(given["index"], values)
+        model.invoke()
+        found.append(np.isnan(model.get_tensor(model.get_output_details()[0]["index"])))
+    assert found[1].any() and np.array_equal(*found)
+
+
 @pytest.mark.parametrize("path", PUBLIC, ids=lambda path: path.stem)
 def test_a_public_model_answers_as_in_litert(path):
     expected = answers(load(stock, path, "AUTO"))

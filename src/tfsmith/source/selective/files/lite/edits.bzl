@@ -57,6 +57,24 @@ PLANNER = {
     _SHARES: _SHARES + "\n  if (preserve_all_tensors_) return;",
 }
 
+# Eigen's products use only what every processor has, where ruy picks AVX2 or AVX-512 at run time.
+# But ruy turns NaN into an infinity, so Eigen computes again what is not finite.
+_CONTEXT = '#include "tensorflow/lite/kernels/cpu_backend_context.h"'
+_PRODUCT = "    eigen_dst.noalias() = eigen_lhs * eigen_rhs;"
+_RUY_FIRST = """    const bool is_large = lhs_params.rows >= 8 && rhs_params.cols >= 8;
+    if (is_large) {
+      using Ruy = GemmImplUsingRuy<float, float, float, float, QuantizationFlavor::kFloatingPoint>;
+      Ruy::Run(lhs_params, lhs_data, rhs_params, rhs_data, dst_params, dst_data, {}, context);
+    }
+    if (!is_large || !std::isfinite(eigen_dst.sum()))
+"""
+
+GEMM = {
+    _CONTEXT: _CONTEXT + '\n#include "tensorflow/lite/kernels/cpu_backend_gemm_ruy.h"',
+    "CpuBackendContext* /* context */": "CpuBackendContext* context",
+    _PRODUCT: _RUY_FIRST + _PRODUCT,
+}
+
 def _edited(ctx):
     copy = ctx.actions.declare_file(ctx.label.name + ".cc")
     ctx.actions.expand_template(template = ctx.file.source, output = copy, substitutions = ctx.attr.edits)

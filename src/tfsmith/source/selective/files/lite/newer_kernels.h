@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "quantization.h"
+#include "row_products.h"
 #include "tensorflow/lite/core/c/builtin_op_data.h"
 #include "tensorflow/lite/kernels/cpu_backend_context.h"
 #include "tensorflow/lite/kernels/internal/common.h"
@@ -56,25 +57,6 @@ inline TfLiteStatus Resize(TfLiteContext* context, TfLiteTensor* tensor, std::ve
   return context->ResizeTensor(context, tensor, dims);
 }
 
-#ifdef __x86_64__
-// Adds each row of `weights` times one input row. Lite's own code for this stops at SSSE3, and
-// needs a second pass for the sum of each row.
-__attribute__((target("avx2"))) inline void AddRowProducts(const TfLiteTensor& weights,
-                                                           const int8_t* levels, int32_t zero,
-                                                           float scale, float* output) {
-  const int width = weights.dims->data[1];
-  std::vector<int16_t> centred(levels, levels + width);
-  for (int16_t& level : centred) level -= zero;
-  const float* scales = Affine(weights)->scale->data;
-  const int8_t* row = weights.data.int8;
-  for (int unit = 0; unit < weights.dims->data[0]; ++unit, row += width) {
-    int32_t sum = 0;
-    for (int at = 0; at < width; ++at) sum += centred[at] * row[at];
-    output[unit] += sum * (scale * scales[unit]);
-  }
-}
-#endif
-
 // Adds `weights` times each row of `levels`, which has a zero point and a scale for each.
 inline void AddProducts(TfLiteContext* context, const TfLiteTensor& weights, const int8_t* levels,
                         const std::vector<int32_t>& zeros, const std::vector<float>& scales,
@@ -83,8 +65,11 @@ inline void AddProducts(TfLiteContext* context, const TfLiteTensor& weights, con
   const int width = weights.dims->data[1];
   const int rows = scales.size();
 #ifdef __x86_64__
-  if (rows == 1 && __builtin_cpu_supports("avx2")) {  // as in each step of a recurrent layer
-    return AddRowProducts(weights, levels, zeros[0], scales[0], output);
+  if (rows == 1 && HasRowProducts(units, width)) {
+    std::vector<int16_t> centred(levels, levels + width);
+    for (int16_t& level : centred) level -= zeros[0];
+    return AddRowProducts(weights.data.int8, units, width, centred.data(), scales[0],
+                          Affine(weights)->scale->data, output);
   }
 #endif
   std::vector<int32_t> sums(units), scratch(rows * units);
@@ -144,21 +129,6 @@ struct PerChannelHybrid {
 };
 
 #ifdef __x86_64__
-// Writes each row of `weights` times one input row, whose width is a multiple of 8.
-__attribute__((target("avx2,fma"))) inline void RowProducts(const TfLiteTensor& weights,
-                                                            const float* input, float* output) {
-  // A typedef, as clang ignores the alignment in a `using`. Weights are not aligned to 32 bytes.
-  typedef float Eight __attribute__((vector_size(32), aligned(4), may_alias));
-  const int steps = weights.dims->data[1] / 8;
-  const Eight* given = reinterpret_cast<const Eight*>(input);
-  const Eight* row = reinterpret_cast<const Eight*>(weights.data.f);
-  for (int unit = 0; unit < weights.dims->data[0]; ++unit, row += steps) {
-    Eight sums = {};
-    for (int step = 0; step < steps; ++step) sums += row[step] * given[step];
-    output[unit] = ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]));
-  }
-}
-
 // FULLY_CONNECTED also for one row of floats, as in each step of a loop, which XNNPACK does not take.
 struct Dense : PerChannelHybrid {
   static bool Takes(TfLiteContext* context, TfLiteNode* node) {
@@ -172,8 +142,9 @@ struct Dense : PerChannelHybrid {
 
   static TfLiteStatus Invoke(TfLiteContext* context, TfLiteNode* node) {
     if (!IsOneRow(context, node)) return PerChannelHybrid::Invoke(context, node);
-    RowProducts(*GetInput(context, node, 1), GetInput(context, node, 0)->data.f,
-                GetOutput(context, node, 0)->data.f);
+    const TfLiteTensor& weights = *GetInput(context, node, 1);
+    RowProducts(weights.data.f, weights.dims->data[0], weights.dims->data[1],
+                GetInput(context, node, 0)->data.f, GetOutput(context, node, 0)->data.f);
     Finish(context, node, 1);
     return kTfLiteOk;
   }
@@ -182,9 +153,9 @@ struct Dense : PerChannelHybrid {
   static bool IsOneRow(TfLiteContext* context, TfLiteNode* node) {
     if (!Has(context, node, 0, kTfLiteFloat32) || !Has(context, node, 1, kTfLiteFloat32)) return false;
     const TfLiteTensor& weights = *GetInput(context, node, 1);
-    if (weights.sparsity || weights.dims->size != 2 || weights.dims->data[1] % 8) return false;
+    if (weights.sparsity || weights.dims->size != 2) return false;
     return NumElements(GetInput(context, node, 0)) == weights.dims->data[1] &&
-           __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+           HasRowProducts(weights.dims->data[0], weights.dims->data[1]);
   }
 };
 #else
@@ -290,13 +261,20 @@ inline float NumberAt(const TfLiteTensor& tensor, size_t index) {
   return (level - tensor.params.zero_point) * tensor.params.scale;
 }
 
+// Rounds as std::round does, which is a slow call. NaN gives the lowest of all levels.
+inline int Rounded(float steps) {
+  constexpr float kFar = 1 << 17;  // beyond any level, from any zero point
+  const float bounded = steps > -kFar ? std::min(steps, kFar) : -kFar;
+  return bounded + std::copysign(0.49999997f, bounded);
+}
+
 // A number outside the range takes the nearest level, and NaN the lowest.
 inline void SetNumberAt(TfLiteTensor& tensor, size_t index, float number) {
-  const float level = std::round(number / tensor.params.scale) + tensor.params.zero_point;
+  const int level = Rounded(number / tensor.params.scale) + tensor.params.zero_point;
   if (tensor.type == kTfLiteInt8) {
-    tensor.data.int8[index] = std::fmin(std::fmax(level, INT8_MIN), INT8_MAX);
+    tensor.data.int8[index] = std::clamp(level, INT8_MIN, INT8_MAX);
   } else {
-    tensor.data.i16[index] = std::fmin(std::fmax(level, INT16_MIN), INT16_MAX);
+    tensor.data.i16[index] = std::clamp(level, INT16_MIN, INT16_MAX);
   }
 }
 

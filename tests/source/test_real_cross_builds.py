@@ -17,7 +17,7 @@ needs_wine = pytest.mark.skipif(not shutil.which("wine"), reason="needs Wine")
 
 DLL = Path("out/lib/tensorflow.dll")
 WINDOWS = ("--platform", "windows", "--cpu", "avx2")
-OF_WINDOWS = ("kernel32", "advapi32", "bcrypt", "dbghelp", "shlwapi", "ws2_32", "api-ms-win-crt-")
+OF_WINDOWS = ("kernel32", "advapi32", "bcrypt", "dbghelp", "shlwapi", "ws2_32", "api-ms-win-")
 FOR_MSVC = """
 __declspec(dllimport) const char* TF_Version(void);
 int start(void) { return *TF_Version(); }

@@ -13,6 +13,8 @@ from tfsmith.source.planning.targets.own_library import OwnLibrary
 from tfsmith.source.request import BuildRequest, kinds
 from tfsmith.source.selective.needs import Selection
 
+_SEMAPHORE = ("init", "p", "p_with_deadline", "v")  # what windows_semaphore.cc replaces
+
 
 class OwnSession(OwnLibrary, TensorFlowTarget):
     """It needs no LLVM, on any route."""
@@ -41,6 +43,10 @@ class OwnSession(OwnLibrary, TensorFlowTarget):
     def configure(self, builder: PlanBuilder) -> tuple[str, ...]:
         runtime = self._runtime()
         files = {"BUILD": "clib.BUILD.jinja"}
+        if builder.result_system == "windows":
+            files["windows_semaphore.cc"] = "windows_semaphore.cc"
+            renames = (f"-Dnsync_mu_semaphore_{name}=unused_{name}" for name in _SEMAPHORE)
+            builder.building.append(f"--per_file_copt=nsync_semaphore_mutex@{','.join(renames)}")
         label = self.write_package(builder, files, runtime=runtime, separable=runtime.separable)
         builder.choose("target", self.request.target, "the C API with only these kernels")
         return (label,)

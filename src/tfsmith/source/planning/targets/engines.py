@@ -41,7 +41,8 @@ class TensorFlowTarget(Target):
         cut = bool(self.cuts())
         if cut and builder.machine == "x86_64" and self.lacks_unasked(builder, "mkl"):
             effect = "large matrix products and convolutions can take longer"
-            yield missing_fast_path("oneDNN", effect, "add --mkl")
+            fix = "build on that machine, with --mkl" if self.request.cross else "add --mkl"
+            yield missing_fast_path("oneDNN", effect, fix)
         stock_has_xla = builder.system == "linux" and builder.release in STOCK_XLA
         if not cut and stock_has_xla and self.lacks_unasked(builder, "xla"):
             yield missing_fast_path("XLA", "nothing can be compiled with it", "add --with xla")

@@ -100,6 +100,7 @@ class DebianRoute(Route):
             "tensorflow": engine != "lite" or flex,
             "tests": engine is None,
             "onednn": engine == "tensorflow" and request.onednn,
+            "dll": engine == "tensorflow" and bool(request.cross),
             "whole": request.whole,
             "python": request.kind is kinds.WHEEL,
         }

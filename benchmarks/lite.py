@@ -98,6 +98,9 @@ def many(what, library, files):
             stack.enter_context(Runner(python, runtime, files[0], 1))
             for runtime in (PLAIN, "AUTO", library)
         )
+        core = {min(os.sched_getaffinity(0))}  # two virtual cores can differ in speed for seconds
+        for runner in (theirs, ours):
+            os.sched_setaffinity(runner.pid, core)
         for file in files:
             for runner in (theirs, ours):
                 runner.load(file)

@@ -17,7 +17,7 @@ from tfsmith.source import build, prepare
 from tfsmith.source.request import BuildRequest
 from tfsmith.source.running import stages
 
-ROUNDS, LIMIT = 9, 1.25
+ROUNDS, LIMIT = 21, 1.25
 
 
 def built(model, cross, folder):

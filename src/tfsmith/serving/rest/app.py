@@ -13,7 +13,7 @@ from tfsmith.serving.inference.callers import went_away
 from tfsmith.serving.inference.refusals import invalid, quoted
 from tfsmith.serving.inference.runs import Outcome
 from tfsmith.serving.inference.service import Service
-from tfsmith.serving.inference.signatures import Signature
+from tfsmith.serving.inference.signatures import Signature, Tensors
 from tfsmith.serving.options import Rest
 from tfsmith.serving.rest import binary, replies, routes
 from tfsmith.serving.rest.exchanges import JSON, PROTOBUF, Reply, Request, error_reply
@@ -47,6 +47,7 @@ HTTP_STATUS = {
 
 Send = Callable[[Reply], None]
 Content = tuple[bytes, list[bytes]]  # a reply's header lines, and its body
+Later = Callable[[Request], Awaitable[Content]]  # makes a reply that takes more than one step
 
 
 class TooLarge(StatusError):
@@ -155,25 +156,14 @@ class App:
         assert request.route
         caller = request.caller
         signature, given, rows = routes.read_small(self._service, request.route, body, caller)
-        reply = partial(self._send_json, request, signature, rows, send)
+        reply = partial(self._send, request, partial(self._write_json, signature, rows), send)
         request.job = self._scheduler.submit(signature, given, caller, reply)
 
-    def _send_json(
-        self, request: Request, signature: Signature, rows: bool, send: Send, outcome: Outcome
-    ) -> None:
-        if isinstance(outcome, StatusError):
-            send(self._failed(request, outcome))
-            return
-        try:
-            text = replies.prediction(outcome, signature, rows=rows)
-        except Exception as error:
-            send(self._failed(request, metrics.as_status(error)))
-            return
+    def _write_json(self, signature: Signature, rows: bool, outputs: Tensors) -> Content | Later:
+        text = replies.prediction(outputs, signature, rows=rows)
         if isinstance(text, bytes):
-            self._done(request, Code.OK, 200)
-            send((200, self._headers, [text]))
-        else:
-            self._start_task(request, partial(self._gather, text), send)
+            return self._headers, [text]
+        return partial(self._gather, text)
 
     def _start_message(self, request: Request, body: bytes, send: Send) -> None:
         assert request.route
@@ -183,40 +173,46 @@ class App:
             run = partial(binary.run, self._service, prediction, caller)
             self._start_task(request, partial(self._await_message, run), send)
             return
-        reply = partial(self._send_message, request, prediction, send)
+        reply = partial(self._send, request, partial(self._write_message, prediction), send)
         request.job = self._scheduler.submit(
             prediction.signature, prediction.inputs(), caller, reply, prediction.wanted
         )
 
-    def _send_message(
-        self, request: Request, prediction: Prediction, send: Send, outcome: Outcome
-    ) -> None:
-        if isinstance(outcome, StatusError):
-            send(self._failed(request, outcome))
-            return
-        if methods.bytes_of(outcome) >= methods.LARGE_BYTES:
-            write = partial(asyncio.to_thread, binary.write, prediction, outcome)
-            self._start_task(request, partial(self._await_message, write), send)
-            return
-        try:
-            body = binary.write(prediction, outcome)
-        except Exception as error:
-            send(self._failed(request, metrics.as_status(error)))
-            return
-        self._done(request, Code.OK, 200)
-        send((200, self._message_headers, [body]))
+    def _write_message(self, prediction: Prediction, outputs: Tensors) -> Content | Later:
+        if methods.bytes_of(outputs) < methods.LARGE_BYTES:
+            return self._message_headers, [binary.write(prediction, outputs)]
+        return partial(
+            self._await_message, partial(asyncio.to_thread, binary.write, prediction, outputs)
+        )
 
     async def _await_message(self, make: Callable[[], Awaitable[bytes]], _: Request) -> Content:
         return self._message_headers, [await make()]
 
-    def _start_task(
-        self, request: Request, answer: Callable[[Request], Awaitable[Content]], send: Send
+    def _send(
+        self,
+        request: Request,
+        write: Callable[[Tensors], Content | Later],
+        send: Send,
+        outcome: Outcome,
     ) -> None:
+        if isinstance(outcome, StatusError):
+            send(self._failed(request, outcome))
+            return
+        try:
+            written = write(outcome)
+        except Exception as error:
+            send(self._failed(request, metrics.as_status(error)))
+            return
+        if isinstance(written, tuple):
+            self._done(request, Code.OK, 200)
+            send((200, *written))
+        else:
+            self._start_task(request, written, send)
+
+    def _start_task(self, request: Request, answer: Later, send: Send) -> None:
         request.job = self._loop.create_task(self._deliver(request, answer, send))
 
-    async def _deliver(
-        self, request: Request, answer: Callable[[Request], Awaitable[Content]], send: Send
-    ) -> None:
+    async def _deliver(self, request: Request, answer: Later, send: Send) -> None:
         try:
             headers, pieces = await answer(request)
         except Exception as error:

@@ -1,5 +1,6 @@
 """`:predict` with gRPC's messages as the bodies, so that a large tensor need not be text."""
 
+from functools import partial
 from typing import Any
 
 from tfsmith.serving import protos
@@ -26,8 +27,7 @@ def read_small(service: Service, route: Route, body: bytes, caller: Caller) -> P
 
 async def run(service: Service, prediction: Prediction, caller: Caller) -> bytes:
     """Return the PredictResponse to a request of any size. Raises StatusError."""
-    response = await prediction.run(service.scheduler, caller, as_content=True)
-    return bytes(response.SerializeToString())
+    return await prediction.run(service.scheduler, caller, partial(write, prediction))
 
 
 def write(prediction: Prediction, outputs: Tensors) -> bytes:

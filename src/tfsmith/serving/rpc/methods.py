@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from tfsmith.runtime import tensor_protos
@@ -85,8 +86,8 @@ class Prediction:
             tensor_protos.write(response.outputs[key], array, dtype, as_content=as_content)
         return response
 
-    async def run(self, scheduler: Scheduler, caller: Caller, as_content: bool) -> Any:
-        """Return its PredictResponse. Raises StatusError."""
+    async def run(self, scheduler: Scheduler, caller: Caller, write: Callable[[Tensors], T]) -> T:
+        """Return what `write` makes of its outputs. Raises StatusError."""
         signature = self.signature
         scheduler.hold(signature.model, self.size)
         try:
@@ -94,7 +95,7 @@ class Prediction:
             outputs = await scheduler.run(signature, given, caller, self.wanted)
         finally:
             scheduler.release(signature.model, self.size)
-        return await convert(bytes_of(outputs), self.response, outputs, as_content)
+        return await convert(bytes_of(outputs), write, outputs)
 
 
 def bytes_of(tensors: Tensors) -> int:
@@ -116,7 +117,8 @@ class Inference:
         """Return a PredictResponse."""
         limit = self._scheduler.limits.request_bytes
         prediction = Prediction(request, self._find(request.model_spec), caller, limit)
-        return await prediction.run(self._scheduler, caller, self._as_content)
+        write = partial(prediction.response, as_content=self._as_content)
+        return await prediction.run(self._scheduler, caller, write)
 
     async def classify(self, request: Any, caller: Caller) -> Any:
         """Return a ClassificationResponse."""

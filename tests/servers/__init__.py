@@ -167,11 +167,13 @@ class Server:
 
 
 @contextmanager
-def serving(*arguments, python=None):
+def serving(*arguments, python=None, connection_seconds=3):
+    """Connections age quickly, so that a worker is soon replaced. None leaves the default."""
     argv = [sys.executable, "-m", "tfsmith", "serve", "--json"]
     argv += ["--python", python or tensorflows.provision(RELEASE).path]
     argv += ["--file_system_poll_wait_seconds=0.1"]
-    argv += ["--grpc_channel_arguments=grpc.max_connection_age_ms=3000"]  # a later one wins
+    if connection_seconds:  # a later flag wins
+        argv += [f"--grpc_channel_arguments=grpc.max_connection_age_ms={connection_seconds}000"]
     for ours, theirs in (("--rest-port", "--rest_api_port"), ("--grpc-port", "--port")):
         if not any(str(word).startswith(theirs) for word in arguments):
             argv += [ours, "0"]

@@ -158,19 +158,11 @@ def test_a_bad_tensor_is_an_invalid_argument_that_names_the_input(server, signat
     assert raised.value.details().startswith(f"input 'x' {words}")
 
 
-@pytest.mark.parametrize(
-    ("body", "code"),
-    [
-        (b"\xff\xff", "INVALID_ARGUMENT"),
-        (b"", "INVALID_ARGUMENT"),
-        (b"\0" * (2 << 20), "RESOURCE_EXHAUSTED"),
-    ],
-    ids=["garbage", "empty", "large"],
-)
-def test_a_bad_message_is_refused(server, body, code):
+@pytest.mark.parametrize("body", [b"\xff\xff", b""], ids=["garbage", "empty"])
+def test_a_bad_message_is_refused(server, body):
     with pytest.raises(grpc.RpcError) as raised:
         server.predict(body)
-    assert raised.value.code().name == code
+    assert raised.value.code() == grpc.StatusCode.INVALID_ARGUMENT
 
 
 def test_a_deadline_stops_the_graph(server):

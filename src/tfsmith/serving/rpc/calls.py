@@ -13,7 +13,7 @@ from tfsmith.serving.inference import metrics
 from tfsmith.serving.inference.callers import Caller
 from tfsmith.serving.inference.service import Service
 from tfsmith.serving.rpc import methods
-from tfsmith.serving.rpc.endings import Ending
+from tfsmith.serving.rpc.endings import LARGE_REQUEST_BYTES, Ending
 from tfsmith.serving.rpc.reads import Reads
 
 MAX_DETAILS = 2000  # bytes; a status travels escaped in a header, of which clients take 8 KiB
@@ -63,6 +63,8 @@ class _Handler:
                 scheduler.expect(model, 0)
             body = await self._reads.read(context, start)
             size = len(body)
+            if size > LARGE_REQUEST_BYTES:
+                self._ending.large_request.set()
             if runs_model:
                 scheduler.hold(model, size)
                 held = size
@@ -93,7 +95,9 @@ class _Handler:
         """Return the answer of the worker that has replaced this one, which counts the call."""
         try:
             body = await self._reads.read(context, start)
-            return await self._ending.pass_on(self._path, body, context.time_remaining())
+            response = await self._ending.pass_on(self._path, body, context.time_remaining())
+            await self._ending.hold_reply()
+            return response
         except StatusError as error:
             _fail(context, error)
             return b""

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -24,13 +25,14 @@ PREDICTION = "tensorflow.serving.PredictionService"
 MODELS = "tensorflow.serving.ModelService"
 HEALTH = "grpc.health.v1.Health"
 WATCH_SECONDS = 0.5
+AGE = "grpc.max_connection_age_ms"
 _CHANNEL_OPTIONS: dict[str, int | str] = {
     "grpc.keepalive_time_ms": 30_000,
     "grpc.keepalive_timeout_ms": 20_000,
     "grpc.keepalive_permit_without_calls": 1,
     "grpc.http2.min_ping_interval_without_data_ms": 5_000,
-    "grpc.max_connection_age_ms": endings.CONNECTION_SECONDS * 1000,
     "grpc.server_handshake_timeout_ms": 10_000,
+    "grpc.http.tarpit": 0,  # it delays the refusal of a large message by up to a second
 }
 
 
@@ -52,53 +54,77 @@ class RpcServer:
         self._options = options
         self._started = False
         self._ending = endings.Ending()
-        self._places: list[str | int] = []
-        arguments = {
-            **_CHANNEL_OPTIONS,
-            "grpc.max_receive_message_length": service.scheduler.limits.request_bytes,
-            **options.arguments,
-            "grpc.so_reuseport": 1,
-        }
-        self._server = grpc.aio.server(handlers=self._handlers(), options=list(arguments.items()))
+        self._places: set[str | int] = set()
+        self._inodes: dict[str, int] = {}  # of the Unix sockets whose names this worker took
+        self._handlers = self._make_handlers()
+        self._servers = [self._make_server(ages=endings.CAN_HAND_OVER)]
 
     async def start(self) -> None:
         """Return once connections are accepted. A second call does nothing. Raises OSError."""
         if self._started:
             return
         self._started = True
-        tls = self._options.tls
-        if self._address:
-            self._places.append(self._listen(self._address, tls))
-        # Workers cannot share a Unix socket, and gRPC deletes its own when it stops. So each
-        # binds a name of its own, and the newest takes over the shared one.
-        shared = {endings.NEWEST: None, self._options.socket: tls}
-        own = {name: f"{name}.{os.getpid():x}" for name in shared if name}
-        for name, path in own.items():
-            self._listen(f"unix:{quote(path)}", shared[name])
-            self._places.append(path)
-        await self._server.start()
-        for name, path in own.items():
-            os.replace(path, name)
+        await self._open(self._servers[0])
+        if endings.CAN_HAND_OVER and AGE not in self._options.arguments:
+            self._watching = asyncio.create_task(self._stop_ageing_after_a_large_request())
 
     async def hand_over(self) -> None:
         """Return once every client has moved to the worker that has replaced this one."""
         await self._ending.hand_over(self._places)
-        await self._server.stop(REPLACED_SECONDS)
+        await self._stop()
 
     async def drain(self) -> None:
         """Return once every call that has begun is answered."""
         await self._ending.find_lull()
-        await self._server.stop(REPLACED_SECONDS)
+        await self._stop()
 
-    def _listen(self, address: str, tls: Tls | None) -> int:
-        try:
-            if tls:
-                return int(self._server.add_secure_port(address, _credentials(tls)))
-            return int(self._server.add_insecure_port(address))
-        except RuntimeError as error:
-            raise OSError(str(error)) from None
+    async def _stop(self) -> None:
+        await asyncio.gather(*(server.stop(REPLACED_SECONDS) for server in self._servers))
 
-    def _handlers(self) -> list[Any]:
+    async def _stop_ageing_after_a_large_request(self) -> None:
+        """gRPC fixes the age for a whole server, so another one takes the new connections."""
+        await self._ending.large_request.wait()
+        if self._service.draining:
+            return
+        self._servers.append(self._make_server(ages=False))
+        with suppress(OSError), endings.replacing_listeners(self._places):
+            await self._open(self._servers[-1])
+
+    def _make_server(self, *, ages: bool) -> Any:
+        arguments = {
+            **_CHANNEL_OPTIONS,
+            "grpc.max_receive_message_length": self._service.scheduler.limits.request_bytes,
+            **self._options.arguments,
+            "grpc.so_reuseport": 1,
+        }
+        if ages:
+            arguments.setdefault(AGE, endings.CONNECTION_SECONDS * 1000)
+        return grpc.aio.server(handlers=self._handlers, options=list(arguments.items()))
+
+    async def _open(self, server: Any) -> None:
+        tls = self._options.tls
+        if self._address:
+            self._places.add(_listen(server, self._address, tls))
+        # Workers cannot share a Unix socket, and gRPC deletes its own when it stops. So each
+        # binds a name of its own, and the newest takes over the shared one.
+        shared: dict[str, Tls | None] = {endings.NEWEST: None}
+        if self._options.socket:
+            shared[os.fspath(self._options.socket)] = tls
+        own = {name: f"{name}.{os.getpid():x}" for name in shared}
+        for name, path in own.items():
+            _listen(server, f"unix:{quote(path)}", shared[name])
+            self._places.add(path)
+        await server.start()
+        for name, path in own.items():
+            if not self._has_lost(name):
+                self._inodes[name] = os.stat(path).st_ino
+                os.replace(path, name)
+
+    def _has_lost(self, name: str) -> bool:
+        """Return whether a newer worker has taken a shared socket from this one."""
+        return name in self._inodes and self._inodes[name] != os.stat(name).st_ino
+
+    def _make_handlers(self) -> list[Any]:
         services: dict[str, dict[str, Any]] = {PREDICTION: {}, MODELS: {}, HEALTH: {}}
         reads = Reads()
         for method in self._unary_methods():
@@ -174,6 +200,15 @@ class RpcServer:
             if is_last:
                 return
             await asyncio.sleep(WATCH_SECONDS)
+
+
+def _listen(server: Any, address: str, tls: Tls | None) -> int:
+    try:
+        if tls:
+            return int(server.add_secure_port(address, _credentials(tls)))
+        return int(server.add_insecure_port(address))
+    except RuntimeError as error:
+        raise OSError(str(error)) from None
 
 
 def _credentials(tls: Tls) -> Any:

@@ -4,12 +4,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tfsmith import installs
-from tfsmith.installs import Installation, libraries
 from tfsmith.problems import TfsmithError
-from tfsmith.toolchain import tensorflows
 
 if TYPE_CHECKING:
+    from tfsmith.installs import Installation
     from tfsmith.models.lite.interpreters import LiteRuntime
 
 
@@ -25,8 +23,11 @@ class Runtimes:
         self.library = library
 
     @cached_property
-    def tensorflow(self) -> Installation:
+    def tensorflow(self) -> "Installation":
         """A wheel, or a libtensorflow."""
+        from tfsmith import installs
+        from tfsmith.toolchain import tensorflows
+
         if self.library:
             return installs.read_library(self.library)
         return tensorflows.installation(self.python, self.tf)
@@ -34,6 +35,7 @@ class Runtimes:
     @cached_property
     def lite(self) -> "LiteRuntime":
         """A Lite that tfsmith's own interpreter can load. It is provisioned if there is none."""
+        from tfsmith.installs import libraries
         from tfsmith.models.lite import interpreters
 
         if self.library and (library := libraries.locate(self.library)).lite:

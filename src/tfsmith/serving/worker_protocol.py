@@ -161,6 +161,17 @@ class Load(msgspec.Struct, frozen=True, tag=True):
     brief: Brief
 
 
+class Plan(msgspec.Struct, frozen=True, tag=True):
+    """Write the plan of a .tflite file's trial to `file`, so that the supervisor needs no NumPy.
+
+    `warm_up` is the version's folder, if its warm-up requests are to be the inputs.
+    """
+
+    model: Path
+    warm_up: Path | None
+    file: Path
+
+
 class Try(msgspec.Struct, frozen=True, tag=True):
     """Carry out the trial in `folder` on a loaded version, and then `keep` or unload that copy."""
 
@@ -181,7 +192,7 @@ class Retire(msgspec.Struct, frozen=True, tag=True):
     """Move the clients to a newer worker, which is serving, and then end. It gets no reply."""
 
 
-Order = Setup | Listen | Load | Try | Publish | Retire
+Order = Setup | Listen | Load | Plan | Try | Publish | Retire
 
 
 class Reload(msgspec.Struct, frozen=True):

@@ -128,6 +128,14 @@ def test_versions_swap_and_a_cut_one_is_passed_over(tmp_path):
     assert set(factors) == {2, 3}
 
 
+def test_only_the_worker_loads_numpy():
+    with serving(lite("times2"), "--name=m") as server:
+        assert server.factor("m") == 2
+        (worker,) = server.workers()
+        assert any("numpy" in one.path for one in worker.memory_maps())
+        assert not any("numpy" in one.path for one in server.process.memory_maps())
+
+
 def test_a_file_that_is_written_over_is_loaded_again(tmp_path):
     file = shutil.copy(lite("times2"), tmp_path / "我的 模型.TFLITE")
     with serving(file, "--name=m") as server, server.traffic("m") as factors:

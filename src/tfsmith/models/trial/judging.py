@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tfsmith.models.report import Source, Trial
 from tfsmith.models.trial.child import Event, Limits
@@ -32,6 +32,10 @@ class Planned(NamedTuple):
     source: Source | None
     reason: str = ""
     takes_inputs: bool = True
+
+
+Plan = tuple[dict[str, Planned], list[dict[str, Any]]]
+"""What is to be done with each signature, and the calls for the child."""
 
 
 def outcomes(

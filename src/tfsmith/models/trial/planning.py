@@ -13,7 +13,7 @@ from tfsmith.models.report import Signature, Source
 from tfsmith.models.trial import child, given, inventing
 from tfsmith.models.trial.given import Request
 from tfsmith.models.trial.inventing import Slot, Style
-from tfsmith.models.trial.judging import GIVE_INPUTS, Planned
+from tfsmith.models.trial.judging import GIVE_INPUTS, Plan, Planned
 from tfsmith.problems import TfsmithError
 from tfsmith.shipped import inputs
 from tfsmith.shipped.dtypes import Array
@@ -39,19 +39,20 @@ def plan(
     signatures: Mapping[str, Signature],
     describe: Callable[[str], Callee],
     file: Path | None,
-    warm_up: Sequence[Request] = (),
-) -> tuple[dict[str, Planned], list[dict[str, Any]]]:
-    """Return what is to be done with each signature, and the calls for the child.
+    warm_up: Path | None = None,
+) -> Plan:
+    """Return the plan of a trial. `warm_up` is a folder that may have warm-up requests.
 
     Raises TfsmithError if the user's `file` does not fit the model.
     """
     own = [given.read(file, signatures)] if file else []
+    requests = list(given.of_warm_up(warm_up)) if warm_up else []
     planned = {}
     calls = []
     for name in signatures:
         try:
             callee = describe(name)
-            source, tried = attempts(name, callee, own, warm_up)
+            source, tried = attempts(name, callee, own, requests)
         except Unfed as reason:
             planned[name] = Planned(None, str(reason))
         except ValueError as error:

@@ -1,8 +1,9 @@
-"""Small real files, for a model that decodes its input."""
+"""Plain texts, and small real files for a model that decodes its input."""
 
 import struct
 import zlib
 
+TEXTS = (b"the quick brown fox", b"1")
 SIDE = 224
 _WAVE_RATE = 16000
 

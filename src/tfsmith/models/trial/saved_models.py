@@ -11,7 +11,7 @@ import numpy as np
 from tfsmith.installs import Installation
 from tfsmith.models.graphs.graph import Graph
 from tfsmith.models.report import Trial
-from tfsmith.models.trial import child, effects, given, judging, planning
+from tfsmith.models.trial import child, effects, judging, planning
 from tfsmith.models.trial.child import Limits
 from tfsmith.models.trial.inventing import Slot
 from tfsmith.models.trial.planning import Callee, Unfed
@@ -59,12 +59,10 @@ def run(
     return judging.outcomes(graph.model.path.parent, planned, events, limits)
 
 
-def plan(
-    graph: Graph, custom_ops: Collection[str], *, inputs: Path | None = None
-) -> tuple[dict[str, judging.Planned], list[dict[str, Any]]]:
+def plan(graph: Graph, custom_ops: Collection[str], *, inputs: Path | None = None) -> judging.Plan:
     """Return what is to be done with each signature, and the calls. Raises TfsmithError."""
-    requests = list(given.of_warm_up(graph.model.path.parent))
-    return planning.plan(graph.model.signatures, describer(graph, custom_ops), inputs, requests)
+    folder = graph.model.path.parent
+    return planning.plan(graph.model.signatures, describer(graph, custom_ops), inputs, folder)
 
 
 def describer(graph: Graph, custom_ops: Collection[str]) -> Callable[[str], Callee]:

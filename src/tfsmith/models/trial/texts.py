@@ -11,7 +11,6 @@ from tfsmith.models.trial import samples
 from tfsmith.runtime import messages
 from tfsmith.shipped import graphs
 
-PLAIN = (b"the quick brown fox", b"1")
 _FLOAT = 1
 _INT64 = 9
 _BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
@@ -120,4 +119,4 @@ def _decodable(ops: set[str]) -> list[bytes]:
         return [samples.wave()]
     if "DecodeRaw" in ops:
         return [bytes(64)]
-    return list(PLAIN)
+    return list(samples.TEXTS)

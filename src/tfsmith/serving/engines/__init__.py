@@ -3,16 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
-from tfsmith.runtime.dtypes import Array
 from tfsmith.serving.inference.paces import Pace
 from tfsmith.shipped import trials
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # the supervisor imports this package, and needs no NumPy for Lite
+    from tfsmith.runtime.dtypes import Array
     from tfsmith.runtime.sessions import Endpoint
 
 DEFAULT_SIGNATURE = "serving_default"
 
-Call = Callable[[dict[str, Array], Pace, float | None], dict[str, Array]]
+Call = Callable[[dict[str, "Array"], Pace, float | None], dict[str, "Array"]]
 """Gives the outputs of some inputs, at a pace and within some seconds. Raises StatusError.
 
 Any thread may call it. An engine that cannot stop a call ignores the seconds.

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from tfsmith import models
-from tfsmith.installs import Installation
 from tfsmith.models.formats import tuning
 from tfsmith.models.formats.tuning import Settings
 from tfsmith.models.report import ModelReport
@@ -19,6 +19,9 @@ from tfsmith.serving.supervisor.children import Unfit
 from tfsmith.serving.supervisor.places import Places
 from tfsmith.serving.supervisor.ways import Choice
 from tfsmith.serving.worker_protocol import Version, Way
+
+if TYPE_CHECKING:
+    from tfsmith.installs import Installation
 
 
 class Needs(msgspec.Struct):
@@ -38,7 +41,7 @@ class Needs(msgspec.Struct):
         self.warnings += report.warnings
 
 
-def tensorflow(runtimes: Runtimes) -> Installation:
+def tensorflow(runtimes: Runtimes) -> "Installation":
     """Return the TensorFlow that runs SavedModels. Raises TfsmithError."""
     install = runtimes.tensorflow
     if not install.cc:

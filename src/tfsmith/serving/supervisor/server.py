@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from tfsmith import progress
-from tfsmith.installs import Installation
 from tfsmith.models.runtimes import Runtimes
 from tfsmith.problems import TfsmithError
 from tfsmith.runtime.capi import Code
@@ -24,6 +23,7 @@ from tfsmith.serving.supervisor.ports import Ports
 from tfsmith.serving.worker_protocol import DOWNLOADS, Failure, Reload, WorkerReply
 
 if TYPE_CHECKING:
+    from tfsmith.installs import Installation
     from tfsmith.serving.supervisor.rollout import Rollout
 
 TICK_SECONDS = 1
@@ -96,7 +96,7 @@ def serve(options: Options, runtimes: Runtimes, on_ready: Callable[[Running], No
             pool.stop()
 
 
-def _tensorflow_for(first: Sequence[ways.Choice], runtimes: Runtimes) -> Installation | None:
+def _tensorflow_for(first: Sequence[ways.Choice], runtimes: Runtimes) -> "Installation | None":
     """Return the TensorFlow that the first versions need, or may need. Raises TfsmithError."""
     if first and all(choice.is_lite for choice in first):
         return None
@@ -110,7 +110,7 @@ def _tensorflow_for(first: Sequence[ways.Choice], runtimes: Runtimes) -> Install
 
 
 def _rollout(
-    options: Options, runtimes: Runtimes, install: Installation | None, pool: Pool, scratch: Path
+    options: Options, runtimes: Runtimes, install: "Installation | None", pool: Pool, scratch: Path
 ) -> "Rollout":
     # Imported here, so that the workers start meanwhile.
     from tfsmith.serving.supervisor.loading import Loader

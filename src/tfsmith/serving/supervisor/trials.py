@@ -11,9 +11,8 @@ from msgspec.structs import replace
 
 from tfsmith import cache, disk, process, progress
 from tfsmith.models.formats import tflite
-from tfsmith.models.report import Signature, Trial
-from tfsmith.models.trial import child, effects, given, judging, lite_models, planning
-from tfsmith.models.trial.planning import Callee
+from tfsmith.models.report import Trial
+from tfsmith.models.trial import child, effects, judging
 from tfsmith.problems import Diagnosis, TfsmithError
 from tfsmith.runtime.capi import Code
 from tfsmith.serving.engines import DEFAULT_SIGNATURE
@@ -21,7 +20,7 @@ from tfsmith.serving.engines.steady import are_steady
 from tfsmith.serving.options import Options
 from tfsmith.serving.supervisor.checks import Needs
 from tfsmith.serving.supervisor.children import Child, Lost, Unfit, load_into
-from tfsmith.serving.worker_protocol import Brief, Try, Version, Way
+from tfsmith.serving.worker_protocol import Brief, Plan, Try, Version, Way
 
 _LOOP_OPS = {"While", "StatelessWhile", "LoopCond", "For", "ReduceDataset"}
 _ABOUT_INPUTS = ("model-hangs", "model-takes-all-memory", "model-crashes")
@@ -32,10 +31,12 @@ _ADVICE = (
 
 
 class _Subject(NamedTuple):
-    """A model of either engine. `stateful` has the ops by which each signature could change it."""
+    """A model of either engine. `stateful` has the ops by which each signature could change it.
 
-    signatures: Mapping[str, Signature]
-    describe: Callable[[str], Callee]
+    `plan` takes the folder of the warm-up requests, if they are to be used.
+    """
+
+    plan: Callable[[Path | None], judging.Plan]
     stateful: Mapping[str, Sequence[str]]
     steady: tuple[str, ...]
     loops: bool = False
@@ -74,7 +75,10 @@ class Trials:
         """
         try:
             way = needs.ways[version]
-            subject = _lite(way) if way.is_lite else self._saved_model(way, needs.custom_ops)
+            if way.is_lite:
+                subject = _lite(way, partial(self._plan_in, worker, version, way.model))
+            else:
+                subject = self._saved_model(way, needs.custom_ops)
             brief = Brief(way, subject.loops, subject.steady, bool(subject.stateful))
             load_into([worker], libraries, version, brief)
             self._note_state(version, subject.stateful)
@@ -91,24 +95,37 @@ class Trials:
 
     def _saved_model(self, way: Way, custom_ops: Collection[str]) -> _Subject:
         from tfsmith.models.graphs.graph import Graph
-        from tfsmith.models.trial import saved_models
+        from tfsmith.models.trial import planning, saved_models
 
         graph = Graph(way.model, self._options.runtime.tags)
         steady = [name for name in graph.model.signatures if are_steady(graph.ops_of(name))]
+        describe = saved_models.describer(graph, custom_ops)
         return _Subject(
-            graph.model.signatures,
-            saved_models.describer(graph, custom_ops),
+            partial(planning.plan, graph.model.signatures, describe, None),
             effects.changing_state(graph),
             steady=() if way.settings.engine == "xla" else tuple(steady),  # XLA may compile again
             loops=not _LOOP_OPS.isdisjoint(graph.loaded_ops()),
         )
 
+    def _plan_in(
+        self, worker: Child, version: Version, model: Path, warm_up: Path | None
+    ) -> judging.Plan:
+        file = self._folder / _key(version)
+        worker.tell(Plan(model, warm_up, file))
+        try:
+            failure = worker.outcome().failure
+        except Lost as how:
+            raise Unfit.because(version, f"the worker {how} in its trial", Code.INTERNAL) from None
+        if failure:
+            raise Unfit.because(version, failure.message, failure.code)
+        plan: judging.Plan = pickle.loads(file.read_bytes())
+        return plan
+
     def _try(self, version: Version, subject: _Subject, worker: Child) -> list[dict[str, Any]]:
         """Return the calls that warm a copy up. Raises TfsmithError if a signature fails."""
         stateful = subject.stateful
         warms_up = bool(self._options.runtime.warm_up)
-        requests = list(given.of_warm_up(version.folder)) if warms_up else []
-        planned, calls = planning.plan(subject.signatures, subject.describe, None, requests)
+        planned, calls = subject.plan(version.folder if warms_up else None)
         limits = child.Limits(max(child.SECONDS, self._options.limits.timeout))
         start = partial(_in_worker, worker, version, keep=not stateful)
         events = child.conduct(start, {"calls": calls}, limits)
@@ -130,7 +147,7 @@ class Trials:
                 )
 
 
-def _lite(way: Way) -> _Subject:
+def _lite(way: Way, plan: Callable[[Path | None], judging.Plan]) -> _Subject:
     model = tflite.read(way.model)
     stateful = {}
     if model.has_variables:
@@ -138,7 +155,7 @@ def _lite(way: Way) -> _Subject:
     steady: tuple[str, ...] = ()
     if are_steady(op.name for op in model.ops) and not any(op.custom for op in model.ops):
         steady = (*model.signatures, DEFAULT_SIGNATURE)
-    return _Subject(model.signatures, partial(lite_models.callee, model), stateful, steady)
+    return _Subject(plan, stateful, steady)
 
 
 def _key(version: Version) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import os
+import pickle
 import resource
 import signal
 import socket
@@ -16,6 +17,7 @@ from typing import Any, Protocol, TypeVar
 
 import uvloop
 
+from tfsmith import disk
 from tfsmith.host import resources
 from tfsmith.problems import TfsmithError
 from tfsmith.runtime.capi import Code, StatusError
@@ -40,6 +42,7 @@ from tfsmith.serving.worker_protocol import (
     Failure,
     Load,
     Order,
+    Plan,
     Publish,
     Reload,
     Retire,
@@ -172,7 +175,7 @@ class Worker:
     async def _obey(self, channel: Channel[Order]) -> None:
         while True:
             order = await self._in_thread(channel.receive)
-            if isinstance(order, Load | Try | Publish):
+            if isinstance(order, Load | Plan | Try | Publish):
                 channel.send(await self._carry_out(order))
             elif isinstance(order, Retire):
                 self._retiring = asyncio.create_task(self._retire())
@@ -180,11 +183,13 @@ class Worker:
                 with suppress(OSError):  # Publish tries again, and reports it
                     await self._listen()
 
-    async def _carry_out(self, order: Load | Try | Publish) -> WorkerReply:
+    async def _carry_out(self, order: Load | Plan | Try | Publish) -> WorkerReply:
         try:
             if isinstance(order, Load):
                 return WorkerReply(notes=await self._load(order))
-            if isinstance(order, Try):
+            if isinstance(order, Plan):
+                await self._in_thread(_plan, order)
+            elif isinstance(order, Try):
                 await self._in_thread(self._try, order)
             else:
                 await self._publish(order)
@@ -243,6 +248,12 @@ class Worker:
         for server in self._servers:
             await server.start()
         self._listens = True
+
+
+def _plan(order: Plan) -> None:
+    from tfsmith.models.trial import lite_models
+
+    disk.write(order.file, pickle.dumps(lite_models.plan(order.model, order.warm_up)))
 
 
 def _failed(code: int, error: object) -> WorkerReply:

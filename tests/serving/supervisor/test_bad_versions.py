@@ -150,7 +150,8 @@ def test_writing_into_a_loaded_library_loses_no_request(tmp_path):
         server.traffic("hazard") as factors,
     ):
         workers = server.workers()
-        shutil.copy(first, library)
+        with open(library, "r+b") as same:  # a copy would leave it empty for a moment
+            same.write(first.read_bytes())
         count = len(factors)
         eventually(lambda: len(factors) > count + 300)
         assert server.workers() == workers

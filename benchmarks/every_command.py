@@ -46,6 +46,7 @@ tfsmith.{call}
 print(time.perf_counter() - start)
 """
 LITE = ("2.14.1", "--from=debian", "--target=lite")
+TESTED = ("scanner", "numbers", "str_util", "strcat", "stringprintf", "path", "hash", "mutex")
 
 
 class Size(NamedTuple):
@@ -54,9 +55,10 @@ class Size(NamedTuple):
     log_parts: int
     lite_models: int
     cache_entries: int
+    test_files: int
 
 
-SIZES = (Size(1, 3, 0, 1, 1), Size(24, 1000, 20, 100, 2000))
+SIZES = (Size(1, 3, 0, 1, 1, 1), Size(24, 1000, 20, 100, 2000, 8))
 OPS_IN_A_SOURCE = 5
 
 
@@ -135,6 +137,7 @@ def rows(one):
     model = ("model", "--ops=ops.so", one.choice)
     lite = [f"--for={path}" for path in one.lite_models]
     lite_call = f"'2.14.1', origin='debian', target='lite', models={one.lite_models}"
+    tests = [f"tensorflow/tsl/platform/{name}_test.cc" for name in TESTED[: one.size.test_files]]
     names = (f"new{number}" for number in range(2))
     inline = f"''.join(map(Path.read_text, Path({one.ops('k')!r}).iterdir()))"
     return {
@@ -142,6 +145,7 @@ def rows(one):
         "plan_build": lambda: one.call(f"plan_build({lite_call})"),
         "build": lambda: one.run("build", *LITE, *lite, "-o", "lite"),
         "run_build": lambda: one.call(f"run_build({lite_call}, output='lite')"),
+        "test": lambda: one.run("test", "2.14.1", "--from=debian", *tests),
         "bench": lambda: one.run("bench", "--model", *model, "--runs=8"),
         "op build": lambda: one.run("op", "build", one.ops("a"), "-o", "a.so", one.choice),
         "build_op": lambda: one.call(f"build_op({one.ops('b')!r}, output='b.so', {python})"),

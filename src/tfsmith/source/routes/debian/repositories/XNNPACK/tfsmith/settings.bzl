@@ -113,7 +113,10 @@ _NEVER_ASKED_FOR = {
     "binary": ["f32_vcopysign"],
 }
 
-OPERATOR_DEFINES = ["xnn_init_f32_exp_config=tfsmith_f32_exp_config"] + [
+# exp.cc and tiles.cc choose the kernels for these.
+_CHOSEN_HERE = ["f32_exp", "qd8_f32_qc8w_gemm"]
+
+OPERATOR_DEFINES = ["xnn_init_%s_config=tfsmith_%s_config" % (name, name) for name in _CHOSEN_HERE] + [
     "xnn_init_%s_config=xnn_no_%s_config" % (name, kind)
     for kind, names in _NEVER_ASKED_FOR.items()
     for name in names

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tfsmith.serving.inference import metrics
+from tfsmith.serving.inference import metrics, paces
 from tfsmith.serving.inference.paces import Costs, Pace
 
 
@@ -40,9 +40,19 @@ def test_a_call_is_tiny_only_while_it_is_seen_to_be():
     costs.record_unshared(0.00002)
     costs.record_unshared(0.01)  # the system held it up
     assert costs.may_be_tiny()
-    for _ in range(10):
+    for _ in range(15):
         costs.record_unshared(0.001)
     assert not costs.may_be_tiny()
+
+
+def test_a_slow_moment_is_forgotten_even_while_the_calls_crowd():
+    costs = Costs(list(Pace))
+    for _ in range(20):
+        costs.record_unshared(10 * paces.TINY_SECONDS)
+    assert not costs.may_be_tiny()
+    for _ in range(paces.RETRY_EVERY):
+        costs.record_crowded(2 * paces.TINY_SECONDS)
+    assert costs.may_be_tiny()
 
 
 @pytest.mark.parametrize("seed", range(20))

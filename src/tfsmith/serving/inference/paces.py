@@ -11,8 +11,8 @@ RETRY_EVERY = 100  # calls, since the system can have held up all of those tries
 WORTH_RETRYING = 2  # times the best pace's seconds
 WORTH_MORE_THREADS = 0.9  # of the seconds with fewer
 LARGE_SECONDS = 0.02  # a call that takes longer is given every core, and no other pace is tried
-TINY_SECONDS = 0.0001  # a call that takes less is not worth the waking of a thread
-MOST_TINY_REQUESTS = 4  # a batch may take that long for each of so many
+TINY_SECONDS = 0.0002  # a call that takes less is not worth the waking of a thread
+MOST_TINY_REQUESTS = 2  # a batch may take that long for each of so many
 # In a thread, a call also waits for the interpreter's lock. So one of this time may be tiny too.
 MAYBE_TINY_SECONDS = 0.002
 
@@ -39,7 +39,16 @@ class Costs:
     `expected` is the time of the next call, or infinity while there has been none.
     """
 
-    __slots__ = ("_best", "_calls", "_paces", "_seconds", "_to_try", "_unshared", "expected")
+    __slots__ = (
+        "_best",
+        "_calls",
+        "_crowded_calls",
+        "_paces",
+        "_seconds",
+        "_to_try",
+        "_unshared",
+        "expected",
+    )
 
     def __init__(self, paces: Sequence[Pace]) -> None:
         self.expected = math.inf
@@ -48,6 +57,7 @@ class Costs:
         self._seconds: dict[Pace, float] = {}
         self._to_try = [pace for pace in paces for _ in range(TRIES)]
         self._calls = 0
+        self._crowded_calls = 0
         self._unshared: float | None = None  # the seconds of a call with no other thread awake
 
     def may_be_tiny(self, requests: int = 1) -> bool:
@@ -59,6 +69,9 @@ class Costs:
     def record_crowded(self, seconds: float) -> None:
         """Take the time of a call among many, which only says that it takes no longer."""
         self.expected = min(self.expected, seconds)
+        self._crowded_calls += 1
+        if self._crowded_calls % RETRY_EVERY == 0:  # or a slow moment would last as the crowd does
+            self._unshared = None
 
     def record_unshared(self, seconds: float) -> None:
         """Take the time of a call that had the process to itself."""

@@ -142,7 +142,7 @@ def threads(python, names=("small", "wide", "transformer", "mobilenet")):
             flags += [f"--tensorflow_inter_op_parallelism={inter}"]
             entrants.append((harness.ours(python, folder, *flags), body))
         for clients in (1, 16):
-            ours, *others = (one[0] for one in harness.race(entrants, clients, rounds=3))
+            ours, *others = (one[0] for one in harness.race(entrants, clients, rounds=7))
             ratio = max(others) / ours
             figure = f"{ratio:.2f} times the best setting's time ({ours:,.0f} a second)"
             report(f"no flags, {name}, {clients} client(s)", figure, 1.15, ratio <= 1.15)

@@ -11,8 +11,8 @@ RETRY_EVERY = 100  # calls, since the system can have held up all of those tries
 WORTH_RETRYING = 2  # times the best pace's seconds
 WORTH_MORE_THREADS = 0.9  # of the seconds with fewer
 LARGE_SECONDS = 0.02  # a call that takes longer is given every core, and no other pace is tried
-TINY_SECONDS = 0.0002  # a call that takes less is not worth the waking of a thread
-MOST_TINY_REQUESTS = 2  # a batch may take that long for each of so many
+TINY_SECONDS = 0.0001  # a call that takes less is not worth the waking of a thread
+MOST_TINY_REQUESTS = 4  # a batch may take that long for each of so many
 # In a thread, a call also waits for the interpreter's lock. So one of this time may be tiny too.
 MAYBE_TINY_SECONDS = 0.002
 

@@ -49,7 +49,7 @@ def referenced(xnnpack, settings, machine, compiler, roots):
 
 def called(xnnpack, family, symbols):
     lists = runpy.run_path(str(xnnpack / f"gen/{family}_microkernels.bzl"))
-    files = [file for name, listed in lists.items() if name.startswith("ALL_") for file in listed]
+    files = [file for name, listed in lists.items() if "PROD_" in name for file in listed]
     defined = re.compile(r"^(?:void|BEGIN_FUNCTION) (xnn_\w+)", re.MULTILINE)
     return [f for f in files if symbols & set(defined.findall((xnnpack / f).read_text()))]
 

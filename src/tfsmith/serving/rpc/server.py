@@ -86,6 +86,10 @@ class RpcServer:
         await self._ending.large_request.wait()
         if self._service.draining:
             return
+        logging.getLogger("tfsmith").info(
+            "A large request came, so new gRPC connections stay open; "
+            "gRPC's next line, on closing an acceptor, is no fault"
+        )
         self._servers.append(self._make_server(ages=False))
         with suppress(OSError), endings.replacing_listeners(self._places):
             await self._open(self._servers[-1])

@@ -40,7 +40,7 @@ def test_a_call_is_tiny_only_while_it_is_seen_to_be():
     costs.record_unshared(0.00002)
     costs.record_unshared(0.01)  # the system held it up
     assert costs.may_be_tiny()
-    for _ in range(15):
+    for _ in range(10):
         costs.record_unshared(0.001)
     assert not costs.may_be_tiny()
 

@@ -18,8 +18,9 @@ from tfsmith.serving.inference.arrays import Shapes
 from tfsmith.serving.inference.callers import went_away
 from tfsmith.serving.inference.merging import Merging, Padding
 from tfsmith.serving.inference.metrics import Metrics
+from tfsmith.serving.inference.paces import TINY_SECONDS
 from tfsmith.serving.inference.refusals import invalid_input, overloaded, quoted
-from tfsmith.serving.inference.runs import QUICK_SECONDS, Outcome, Request, Runner, stuck_at
+from tfsmith.serving.inference.runs import Outcome, Request, Runner, stuck_at
 from tfsmith.serving.inference.signatures import Signature, Tensors
 from tfsmith.serving.inference.threads import Lane
 
@@ -151,7 +152,7 @@ class Batch:
         self._sizes: list[tuple[int, int]] = []  # of each run: its rows, without and with filler
         self._uneven = False
         self._started = 0.0
-        self.quick = queue.signature.seconds < QUICK_SECONDS
+        self.quick = queue.signature.seconds < TINY_SECONDS
         self._deadline = 0.0
         wait = queue.merging.options.wait_seconds
         self._due = time.monotonic() + wait

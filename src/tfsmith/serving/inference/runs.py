@@ -9,11 +9,10 @@ from tfsmith.runtime.capi import StatusError
 from tfsmith.serving.inference import metrics
 from tfsmith.serving.inference.callers import Caller
 from tfsmith.serving.inference.metrics import Metrics
-from tfsmith.serving.inference.paces import Pace
+from tfsmith.serving.inference.paces import TINY_SECONDS, Pace
 from tfsmith.serving.inference.signatures import Signature, Tensors
 from tfsmith.serving.inference.threads import Lane, Threads
 
-QUICK_SECONDS = 0.0003  # below this, a second thread costs more than it gains
 # TensorFlow keeps 1 kB for ever of each run that has a timeout and fails (`aborted_rendezs_` in
 # local_rendezvous.h). So it is told the timeout only for a graph with a loop, and only until so
 # many have failed. After that, a loop that does not end costs the worker, which starts afresh.
@@ -162,7 +161,7 @@ class SingleRun:
         self._signature = signature
         self._keys = keys
         self._request = request
-        self.quick = signature.seconds < QUICK_SECONDS
+        self.quick = signature.seconds < TINY_SECONDS
         request.holder = self
 
     def is_tiny(self) -> bool:

@@ -9,6 +9,7 @@ import pytest
 from plans import answers, command, ids, of_kind, on, refusal
 
 from tfsmith import TfsmithError
+from tfsmith.host import speed
 from tfsmith.host.compilers import Compiler
 from tfsmith.host.gpus import Gpu, Toolkit
 from tfsmith.host.windows import VisualStudio
@@ -290,6 +291,14 @@ def test_the_estimate_follows_the_machine():
     few, many = (on("debian12", BuildRequest("2.22"), cores=cores).outlook for cores in (2, 8))
     assert few.hours == pytest.approx(4 * many.hours, rel=0.01)
     assert few.memory < many.memory
+
+
+def test_the_estimate_follows_the_speed_of_this_processor(monkeypatch):
+    def hours(relative_time):
+        monkeypatch.setattr(speed, "relative_time", lambda: relative_time)
+        return planned("2.22", platform=None).outlook.hours
+
+    assert hours(3) == pytest.approx(6 * hours(0.5), rel=0.01)
 
 
 def test_sources_of_facts_are_shown_only_on_request(cli):

@@ -31,13 +31,14 @@ class Host(msgspec.Struct, frozen=True):
 
     `digests` gives the hash of each compiler. Without `loopback`, Bazel can have no server.
     `own_pypi` says that the user has named a mirror of PyPI, and `system_python` that a plain
-    `python` is on the system's own PATH.
+    `python` is on the system's own PATH. `relative_time` is 2 for a core of half the typical speed.
     """
 
     platform: Platform
     here: bool
     cache: str = ""
     cores: int = 0
+    relative_time: float = 1
     memory: int = 0
     free_disk: int = 0
     python: Python | None = None

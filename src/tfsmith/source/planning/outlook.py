@@ -23,13 +23,15 @@ def estimate(builder: PlanBuilder, compiler: BuildCompiler, kind: str) -> Outloo
         core_hours *= published.CUDA_FACTOR
 
     basis = cost.basis
-    if not builder.host.here:
-        basis += "; that machine's size is not known"
+    if builder.host.here:
+        basis += "; scaled to the measured speed of this processor"
+    else:
+        basis += "; that machine's size and speed are not known"
     proof, evidence = _proof(builder, compiler)
     return Outlook(
         proof=proof,
         evidence=evidence,
-        hours=round(core_hours / builder.jobs, 2),
+        hours=round(core_hours * builder.host.relative_time / builder.jobs, 3),
         jobs=builder.jobs,
         memory=builder.heap + builder.jobs * resources.JOB_MEMORY[builder.request.cuda],
         disk=resources.disk_gb(builder) * 10**9,

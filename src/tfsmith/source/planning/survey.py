@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import astuple, replace
 
 from tfsmith import cache, disk
-from tfsmith.host import compilers, cpus, gpus, platforms, programs, pythons, resources
+from tfsmith.host import compilers, cpus, gpus, platforms, programs, pythons, resources, speed
 from tfsmith.host.windows import msys2 as msys2_folder
 from tfsmith.host.windows import visual_studios
 from tfsmith.problems import TfsmithError
@@ -39,6 +39,7 @@ def here(request: BuildRequest, platform: platforms.Platform, recipe: Recipe) ->
         here=True,
         cache=str(cache.root()),
         cores=resources.cores(),
+        relative_time=speed.relative_time(),
         memory=resources.memory(),
         free_disk=resources.free_disk(cache.root()),
         cpu_features=cpus.current().features,

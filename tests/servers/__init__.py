@@ -69,6 +69,13 @@ def predict_request(model, signature="", **inputs):
     return request
 
 
+def is_worker(child):
+    try:
+        return "tfsmith.serving.worker" in child.cmdline()
+    except psutil.NoSuchProcess:
+        return False
+
+
 class Server:
     def __init__(self, child, log):
         self.process, self._log = child, log
@@ -93,7 +100,8 @@ class Server:
         return grpc.insecure_channel(self.ready["grpc"], list(options.items()))
 
     def workers(self):
-        return [child for child in self.process.children() if child.status() != "zombie"]
+        """Return the live workers. A server has other children while it checks a model."""
+        return [child for child in self.process.children() if is_worker(child)]
 
     def connect(self):
         return http.client.HTTPConnection(*self.address, timeout=PATIENCE)

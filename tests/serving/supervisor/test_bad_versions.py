@@ -154,10 +154,11 @@ def test_writing_into_a_loaded_library_loses_no_request(tmp_path):
             same.write(first.read_bytes())
         count = len(factors)
         eventually(lambda: len(factors) > count + 300)
-        assert server.workers() == workers
 
         library.write_bytes(first.read_bytes()[:999])
         eventually(lambda: "warning[" in server.log)
+        assert server.workers() == workers
+
         shutil.copy(second, library)
         eventually(lambda: factors[-4:] == [5] * 4 and len(server.workers()) == 1)
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -118,9 +119,10 @@ def test_nothing_of_the_users_enters_a_compiles_key(build, small_checkout, compi
         assert f"{private}/" not in action
 
 
-def test_ctrl_c_leaves_no_process_and_the_same_command_resumes(small_checkout, tmp_path):
-    mark = tmp_path / "started"
-    argv = [sys.executable, "-m", "tfsmith", "build", small_checkout, "--from", "debian"]
+@contextmanager
+def stopped_and_resumed(checkout, mark):
+    """Yields a build that is in its second action, and Bazel's processes. Then runs it again."""
+    argv = [sys.executable, "-m", "tfsmith", "build", checkout, "--from", "debian"]
     argv += ["--target", "//tensorflow/demo:slow", "--", f"--define=MARK={mark}"]
     with subprocess.Popen(argv) as ours:
         while not (mark.exists() and mark.read_text()):
@@ -128,12 +130,25 @@ def test_ctrl_c_leaves_no_process_and_the_same_command_resumes(small_checkout, t
             time.sleep(0.1)
         action = psutil.Process(int(mark.read_text()))
         server = next(each for each in action.parents() if each.name() == "java")
-        family = [server, *server.children(True), *psutil.Process(ours.pid).children(True)]
-        ours.send_signal(signal.SIGINT)
-        assert ours.wait(60) == 130
-    assert not [each for each in family if each.is_running() and each.status() != "zombie"]
+        yield ours, [server, *server.children(True), *psutil.Process(ours.pid).children(True)]
     subprocess.run(argv, check=True)
     assert Path("tfsmith-out/tensorflow/demo/slow.txt").read_text() == "done\n"
+    assert Path(f"{mark}.runs").read_text() == "ran\n"
+
+
+def test_ctrl_c_leaves_no_process_and_the_same_command_resumes(small_checkout, tmp_path):
+    with stopped_and_resumed(small_checkout, tmp_path / "started") as (ours, family):
+        ours.send_signal(signal.SIGINT)
+        assert ours.wait(60) == 130
+        assert not [each for each in family if each.is_running() and each.status() != "zombie"]
+
+
+@pytest.mark.slow
+def test_a_build_that_dies_with_its_bazel_loses_only_the_running_action(small_checkout, tmp_path):
+    with stopped_and_resumed(small_checkout, tmp_path / "started") as (ours, family):
+        for each in (ours, *family):
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
 
 
 def test_a_patch_goes_to_a_copy_and_the_manifest_repeats_the_build(cli, build, small_checkout):

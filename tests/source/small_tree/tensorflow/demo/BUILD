@@ -10,9 +10,16 @@ genrule(
 )
 
 genrule(
+    name = "before_slow",
+    outs = ["before_slow.txt"],
+    cmd = "echo ran >> $(MARK).runs; echo > $@",
+)
+
+genrule(
     name = "slow",
+    srcs = ["before_slow.txt"],
     outs = ["slow.txt"],
-    cmd = "if [ ! -e $(MARK) ]; then echo $$$$ > $(MARK); sleep 300; fi; echo done > $@",
+    cmd = "if [ ! -e $(MARK) ]; then echo half > $@; echo $$$$ > $(MARK); sleep 300; fi; echo done > $@",
 )
 
 # Lasts while the file MARK is there, and is followed by another action.

@@ -120,8 +120,9 @@ def main(target, folder, options):
     figure = f"{expected:.2f} hours, and it took {hours:.2f}, with {ours:.0f} CPU seconds"
     report(f"{target}: plan's estimate", figure, "within 30%", abs(expected / hours - 1) <= 0.3)
     if target == "wheel":
-        (work,) = cache.root().glob("build/*/")
-        plain = sampled(options, work)
+        # An earlier try may have left the plain build's folder, which has no such headers.
+        (precompiled,) = cache.root().glob("build/*/precompiled")
+        plain = sampled(options, precompiled.parent)
     else:
         with with_second_build() as flags:
             plain, _ = timed_build(folder / "plain", options | PLAIN | flags)

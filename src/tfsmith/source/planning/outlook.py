@@ -53,11 +53,6 @@ def _proof(builder: PlanBuilder, compiler: BuildCompiler) -> Proof:
         return "tested", "on Debian 12, with the default compiler and options"
     if request.label or request.models or request.cross:
         return "inferred", "each part has run in another build, but this combination has not"
-    if not builder.route.has_llvm:
-        return (
-            "inferred",
-            "its objects are those of the wheel, but this library has never been linked",
-        )
 
     builds = published.builds(builder.recipe, builder.host.platform.machine, request.target)
     if not builds:

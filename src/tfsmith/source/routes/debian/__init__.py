@@ -52,8 +52,7 @@ class DebianRoute(Route):
         return replace(self.request, pins=1, disable=(*self.request.disable, "xnnpack"))
 
     def is_tested(self) -> bool:
-        is_whole_library = self.request.whole and self.request.target != "wheel"
-        return not (self.request.label or is_whole_library)
+        return not self.request.label
 
     def other_ways(self) -> str:
         return "set HTTPS_PROXY, or give --mirror a Debian mirror that this machine reaches"
